@@ -1,0 +1,1 @@
+"""Poses, motion scores, traces and synthetic motion."""

@@ -1,0 +1,165 @@
+"""Rigid poses: float64 4 × 4 matrices, alone or stacked as (..., 4, 4), composed with `@`.
+
+The frame is RAS+ in millimetres with its origin at the isocentre. A pose moves the head,
+`p' = R p + t`, and rotations are right-handed. The kernels are compiled because a scan calls them
+hundreds of times on one pose each, where numpy's overhead would be most of its running time.
+"""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+from numba import njit
+from numpy.typing import ArrayLike, NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Pose: TypeAlias = NDArray[np.float64]
+
+
+def identity() -> Pose:
+    """The pose that moves nothing."""
+    return np.eye(4)
+
+
+def from_euler(parameters: ArrayLike) -> Pose:
+    """Poses from rows of `x y z` in mm and `rx ry rz` in degrees, with `R = Rz Ry Rx`."""
+    six = np.asarray(parameters, dtype=np.float64)
+    turns = np.zeros((3, *six.shape))
+    for axis in range(3):
+        turns[axis, ..., 3 + axis] = np.radians(six[..., 3 + axis])
+    about_x, about_y, about_z = from_vector(turns)
+    poses: Pose = about_z @ about_y @ about_x
+    poses[..., :3, 3] = six[..., :3]
+    return poses
+
+
+def to_euler(poses: Pose) -> Floats:
+    """The inverse of `from_euler`."""
+    rx = np.arctan2(poses[..., 2, 1], poses[..., 2, 2])
+    ry = np.arctan2(-poses[..., 2, 0], np.hypot(poses[..., 0, 0], poses[..., 1, 0]))
+    rz = np.arctan2(poses[..., 1, 0], poses[..., 0, 0])
+    return np.concatenate([poses[..., :3, 3], np.degrees(np.stack([rx, ry, rz], -1))], -1)
+
+
+def from_vector(vectors: ArrayLike) -> Pose:
+    """Poses from rows of a translation in mm and a rotation vector in radians."""
+    six = np.ascontiguousarray(vectors, dtype=np.float64)
+    poses = np.empty((*six.shape[:-1], 4, 4))
+    _from_vectors(six.reshape(-1, 6), poses.reshape(-1, 4, 4))
+    return poses
+
+
+def to_vector(poses: Pose) -> Floats:
+    """The inverse of `from_vector`, for turns short of 180 degrees."""
+    six = np.empty((*poses.shape[:-2], 6))
+    _to_vectors(_stack(poses), six.reshape(-1, 6))
+    return six
+
+
+def invert(poses: Pose) -> Pose:
+    """The poses that undo these."""
+    inverses = np.empty(poses.shape)
+    _invert(_stack(poses), inverses.reshape(-1, 4, 4))
+    return inverses
+
+
+def about(poses: Pose, centre_mm: ArrayLike) -> Pose:
+    """The same turns and shifts, with the turns made about `centre_mm` instead of the origin."""
+    centre = np.asarray(centre_mm, dtype=np.float64)
+    moved = poses.copy()
+    moved[..., :3, 3] += centre - poses[..., :3, :3] @ centre
+    return moved
+
+
+def mean_pose(poses: Pose) -> Pose:
+    """The mean translation, with the rotation nearest to the mean of the rotation matrices.
+
+    Given one matrix that is nearly rigid, it returns the nearest one that is.
+    """
+    mean = np.zeros((4, 4))
+    _mean(_stack(poses), mean)
+    return mean
+
+
+def _stack(poses: Pose) -> Pose:
+    return np.ascontiguousarray(poses, dtype=np.float64).reshape(-1, 4, 4)
+
+
+@njit(cache=True)
+def _from_vectors(six: Floats, poses: Pose) -> None:
+    for n in range(len(six)):
+        x, y, z = six[n, 3], six[n, 4], six[n, 5]
+        square = x * x + y * y + z * z
+        # Rodrigues: R = I + a K + b K², a = sin(θ) / θ, b = (1 - cos θ) / θ².
+        if square < 1e-3:  # The series are exact to 1e-17 here.
+            a = 1 - square / 6 * (1 - square / 20 * (1 - square / 42))
+            b = 0.5 - square / 24 * (1 - square / 30 * (1 - square / 56))
+        else:
+            angle = math.sqrt(square)
+            a = math.sin(angle) / angle
+            b = (1 - math.cos(angle)) / square
+        poses[n, 0, 0] = 1 - b * (y * y + z * z)
+        poses[n, 0, 1] = b * x * y - a * z
+        poses[n, 0, 2] = b * x * z + a * y
+        poses[n, 1, 0] = b * x * y + a * z
+        poses[n, 1, 1] = 1 - b * (x * x + z * z)
+        poses[n, 1, 2] = b * y * z - a * x
+        poses[n, 2, 0] = b * x * z - a * y
+        poses[n, 2, 1] = b * y * z + a * x
+        poses[n, 2, 2] = 1 - b * (x * x + y * y)
+        for i in range(3):
+            poses[n, i, 3] = six[n, i]
+            poses[n, 3, i] = 0.0
+        poses[n, 3, 3] = 1.0
+
+
+@njit(cache=True)
+def _to_vectors(poses: Pose, six: Floats) -> None:
+    for n in range(len(poses)):
+        x = poses[n, 2, 1] - poses[n, 1, 2]
+        y = poses[n, 0, 2] - poses[n, 2, 0]
+        z = poses[n, 1, 0] - poses[n, 0, 1]
+        twice_sine = math.sqrt(x * x + y * y + z * z)
+        twice_cosine = poses[n, 0, 0] + poses[n, 1, 1] + poses[n, 2, 2] - 1
+        scale = math.atan2(twice_sine, twice_cosine) / twice_sine if twice_sine > 0 else 0.0
+        for i in range(3):
+            six[n, i] = poses[n, i, 3]
+        six[n, 3], six[n, 4], six[n, 5] = scale * x, scale * y, scale * z
+
+
+@njit(cache=True)
+def _invert(poses: Pose, inverses: Pose) -> None:
+    for n in range(len(poses)):
+        for i in range(3):
+            inverses[n, i, 3] = inverses[n, 3, i] = 0.0
+            for j in range(3):
+                inverses[n, i, j] = poses[n, j, i]
+                inverses[n, i, 3] -= poses[n, j, i] * poses[n, j, 3]
+        inverses[n, 3, 3] = 1.0
+
+
+@njit(cache=True)
+def _mean(poses: Pose, mean: Pose) -> None:
+    for n in range(len(poses)):
+        for i in range(3):
+            for j in range(4):
+                mean[i, j] += poses[n, i, j]
+    for i in range(3):
+        for j in range(4):
+            mean[i, j] /= len(poses)
+    mean[3, 3] = 1.0
+    # Newton-Schulz, R ← R - R (RᵀR - I) / 2, converges on the rotation of the polar decomposition.
+    excess = np.empty((3, 3))
+    for _ in range(50):
+        size = 0.0
+        for i in range(3):
+            for j in range(3):
+                dot = mean[0, i] * mean[0, j] + mean[1, i] * mean[1, j] + mean[2, i] * mean[2, j]
+                excess[i, j] = dot - (i == j)
+                size += abs(excess[i, j])
+        if size < 4e-15:
+            break
+        for i in range(3):
+            x, y, z = mean[i, 0], mean[i, 1], mean[i, 2]
+            for j in range(3):
+                mean[i, j] -= (x * excess[0, j] + y * excess[1, j] + z * excess[2, j]) / 2

@@ -1,0 +1,64 @@
+"""Motion scores: one length, in mm, for the move `inv(A) B` between two poses.
+
+With `d = 2 r sin(angle / 2)` on a sphere of radius r, and `t⊥` the translation across the axis:
+
+    imoco = d + |t|
+    max   = sqrt(d² + 2 d |t⊥| + |t|²)         the largest displacement on the sphere
+    rms   = sqrt(r² / 5 ‖R - I‖² + |t|²)       the RMS displacement inside it
+
+All three follow from the difference `B - A`, with no angle, axis or inverse, so they stay exact
+for tiny turns and for none: `‖ΔR‖² = 2 d² / r²`, `|t| = |Δt|` and `d |t⊥| = r |ΔRᵀ Δt|`.
+"""
+
+import math
+from typing import Literal, get_args
+
+import numpy as np
+from numba import njit
+
+from motion_models.poses import Floats, Pose
+
+RADIUS_MM = 64.0
+
+ScoreKind = Literal["imoco", "max", "rms"]
+_CODES = {kind: code for code, kind in enumerate(get_args(ScoreKind))}
+
+
+def score(a: Pose, b: Pose, kind: ScoreKind = "imoco", radius_mm: float = RADIUS_MM) -> float:
+    """The score between two poses."""
+    return float(_score(a, b, _CODES[kind], radius_mm))
+
+
+def scores(a: Pose, b: Pose, kind: ScoreKind = "imoco", radius_mm: float = RADIUS_MM) -> Floats:
+    """The scores between two stacks of poses, which broadcast against each other."""
+    shape = np.broadcast_shapes(a.shape, b.shape)[:-2]
+    grid = (-1, shape[-1] if shape else 1, 4, 4)
+    found = np.empty(shape)
+    if found.size:
+        first, second = (np.broadcast_to(poses, (*shape, 4, 4)).reshape(grid) for poses in (a, b))
+        _scores(first, second, _CODES[kind], radius_mm, found.reshape(grid[:2]))
+    return found
+
+
+@njit(cache=True, inline="always")
+def _score(a: Pose, b: Pose, code: int, radius_mm: float) -> float:
+    x, y, z = b[0, 3] - a[0, 3], b[1, 3] - a[1, 3], b[2, 3] - a[2, 3]
+    shift = x * x + y * y + z * z
+    turn = across = 0.0
+    for j in range(3):
+        u, v, w = b[0, j] - a[0, j], b[1, j] - a[1, j], b[2, j] - a[2, j]
+        turn += u * u + v * v + w * w
+        across += (u * x + v * y + w * z) ** 2
+    turn *= radius_mm * radius_mm
+    if code == 0:
+        return math.sqrt(turn / 2) + math.sqrt(shift)
+    if code == 1:
+        return math.sqrt(turn / 2 + 2 * radius_mm * math.sqrt(across) + shift)
+    return math.sqrt(turn / 5 + shift)
+
+
+@njit(cache=True)
+def _scores(a: Pose, b: Pose, code: int, radius_mm: float, found: Floats) -> None:
+    for row in range(found.shape[0]):
+        for column in range(found.shape[1]):
+            found[row, column] = _score(a[row, column], b[row, column], code, radius_mm)

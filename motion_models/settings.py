@@ -1,0 +1,53 @@
+"""The base of every section of a scenario."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+
+
+class Settings(BaseModel):
+    """Frozen values that refuse unknown keys, NaN, and booleans in place of numbers.
+
+    The docstring under a field is its text in the schema and the reference. A field of type `Path`
+    is an input file: it is resolved against the scenario's folder, hashed, and sent to workers.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_booleans(cls, value: Any, info: ValidationInfo) -> Any:
+        entries = value if isinstance(value, list | tuple) else [value]
+        if any(isinstance(entry, bool) for entry in entries):
+            expected = cls.model_fields[str(info.field_name)].annotation
+            if expected not in (bool, bool | None):
+                raise ValueError("true and false are not values for this key")
+        return value
+
+    @field_validator("*")
+    @classmethod
+    def _resolve_path(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, Path) and info.context:
+            return info.context["folder"] / value.expanduser()
+        return value
+
+    def input_files(self) -> Iterator[Path]:
+        """Every file that this section and those inside it read."""
+        for _, value in self:
+            for entry in value if isinstance(value, tuple) else [value]:
+                if isinstance(entry, Path):
+                    yield entry
+                elif isinstance(entry, Settings):
+                    yield from entry.input_files()
+
+    def assumptions(self) -> list[str]:
+        """What a reader of the results should know is assumed here, a sentence each."""
+        return []

@@ -1,0 +1,1 @@
+"""Protocols, view orders, and where a navigator fits."""

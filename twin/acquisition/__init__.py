@@ -1,0 +1,1 @@
+"""The moving head's k-space, coil shading and navigators."""

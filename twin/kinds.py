@@ -1,0 +1,57 @@
+"""Tables that turn a section's `kind` into its settings."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Any, Generic, TypeVar
+
+from pydantic import GetCoreSchemaHandler, ValidationInfo
+from pydantic_core import core_schema
+
+from motion_models.settings import Settings
+
+S = TypeVar("S")
+
+
+class Kinds(Generic[S]):
+    """The kinds of one section. `Annotated[Base, kinds]` is a field that takes any of them.
+
+    A bare word stands for `{kind: word}`, and a mapping with no `kind` is of the default kind.
+    """
+
+    def __init__(self, base: type[Any], default: str, table: Mapping[str, type[Any]]) -> None:
+        self.base = base
+        self.default = default
+        self.table = dict(table)
+
+    def parse(self, value: Any, context: Any = None) -> S:
+        """The settings that a bare word or a mapping describes."""
+        if isinstance(value, self.base):
+            return value  # type: ignore[no-any-return]
+        keys = {"kind": value} if isinstance(value, str) else value
+        if not isinstance(keys, Mapping):
+            raise ValueError(f"give a mapping of keys, or one of: {', '.join(self.table)}")
+        kind = keys.get("kind", self.default)
+        if not isinstance(kind, str) or kind not in self.table:
+            near = difflib.get_close_matches(str(kind).lower(), self.table, n=1)
+            hint = f"did you mean '{near[0]}'? " if near else ""
+            raise ValueError(f"unknown kind '{kind}'; {hint}choose from: {', '.join(self.table)}")
+        settings: S = self.table[kind].model_validate({**keys, "kind": kind}, context=context)
+        return settings
+
+    def __get_pydantic_core_schema__(
+        self, source: Any, handler: GetCoreSchemaHandler
+    ) -> core_schema.CoreSchema:
+        def validate(value: Any, info: ValidationInfo) -> S:
+            return self.parse(value, info.context)
+
+        def dump(value: Settings, info: core_schema.SerializationInfo) -> Any:
+            return value.model_dump(mode=info.mode)
+
+        return core_schema.with_info_plain_validator_function(
+            validate,
+            serialization=core_schema.plain_serializer_function_ser_schema(dump, info_arg=True),
+        )
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
+        # Plug-ins can add kinds later, so `twin.scenario.schema` fills this in when it is asked.
+        return {"x-kinds": self.base.__name__}

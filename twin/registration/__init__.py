@@ -1,0 +1,1 @@
+"""Methods that measure a navigator against the reference, and their latency."""

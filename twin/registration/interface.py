@@ -1,0 +1,69 @@
+"""What the scanner asks of a registration and of its latency."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from time import perf_counter
+from typing import Protocol, Self
+
+from motion_models.poses import Pose
+from twin.acquisition.navigator import Navigator, Volume
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """The head's pose in a navigator's FOV, relative to the reference, or why there is none."""
+
+    pose: Pose | None
+    failure: str = ""
+    iterations: int = 0
+    elapsed_ms: float = 0.0
+
+
+class Latency(Protocol):
+    """How long results take in the simulated scanner."""
+
+    def draw_ms(self, result: Result, start_s: float) -> float:
+        """The latency of one result, whose registration starts at this scan time."""
+        ...
+
+
+class Registration(ABC):
+    """Built for one scan and used in a `with` block, which releases whatever it holds."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        return None
+
+    @abstractmethod
+    def set_reference(self, navigator: Navigator) -> None:
+        """Take the navigator that all later ones are measured against."""
+
+    @abstractmethod
+    def register(self, navigator: Navigator) -> Result:
+        """Measure one navigator. A poor fit is a result with no pose, never an exception."""
+
+
+class ImageRegistration(Registration):
+    """A method that sees images and never the truth. It serves scans, files and sockets alike."""
+
+    @abstractmethod
+    def prepare(self, reference: Volume) -> None:
+        """Take the reference image."""
+
+    @abstractmethod
+    def align(self, moving: Volume) -> Result:
+        """Find the pose that takes each point of the reference head to its place in `moving`."""
+
+    def timed_align(self, moving: Volume) -> Result:
+        """`align`, with the wall-clock time that it took."""
+        start = perf_counter()
+        result = self.align(moving)
+        return replace(result, elapsed_ms=1000 * (perf_counter() - start))
+
+    def set_reference(self, navigator: Navigator) -> None:
+        self.prepare(navigator.volume())
+
+    def register(self, navigator: Navigator) -> Result:
+        return self.timed_align(navigator.volume())

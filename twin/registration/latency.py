@@ -1,0 +1,151 @@
+"""Models of how long a registration takes."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import NormalDist
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from motion_models.settings import Settings
+from twin.kinds import Kinds
+from twin.registration.interface import Latency, Result
+from twin.registration.latency_log import MAX_LATENCY_MS, read_latency_log
+
+Milliseconds = Annotated[float, Field(ge=0, le=MAX_LATENCY_MS)]
+
+# Olausson (2022, section 2.5.1) gives 250-300 ms and no distribution; this makes it the central 95%.
+_IMOCO_MEDIAN_MS = math.sqrt(250 * 300)
+_IMOCO_SIGMA = math.log(300 / 250) / (2 * NormalDist().inv_cdf(0.975))
+
+
+class LatencySettings(Settings):
+    """The `registration.latency` section of a scenario."""
+
+    kind: str
+
+    @abstractmethod
+    def build(self, rng: np.random.Generator) -> Latency:
+        """The latency of one scan."""
+
+
+@dataclass(frozen=True)
+class LatencyOf:
+    """A latency that is a function of the result alone."""
+
+    function: Callable[[Result], float]
+
+    def draw_ms(self, result: Result, start_s: float) -> float:
+        return self.function(result)
+
+
+class FixedLatency(LatencySettings):
+    """Always the same."""
+
+    kind: Literal["fixed"] = "fixed"
+    ms: Milliseconds = 275
+    """The latency."""
+
+    def build(self, rng: np.random.Generator) -> Latency:
+        return LatencyOf(lambda _: self.ms)
+
+
+class UniformLatency(LatencySettings):
+    """Uniform between two bounds."""
+
+    kind: Literal["uniform"] = "uniform"
+    low_ms: Milliseconds = 250
+    """The shortest latency."""
+    high_ms: Milliseconds = 300
+    """The longest latency."""
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.low_ms > self.high_ms:
+            raise ValueError(f"low_ms ({self.low_ms:g}) is above high_ms ({self.high_ms:g})")
+        return self
+
+    def build(self, rng: np.random.Generator) -> Latency:
+        return LatencyOf(lambda _: rng.uniform(self.low_ms, self.high_ms))
+
+
+class LogNormalLatency(LatencySettings):
+    """Log-normal. By default its central 95% is the 250-300 ms reported for iMOCO."""
+
+    kind: Literal["lognormal"] = "lognormal"
+    median_ms: float = Field(default=_IMOCO_MEDIAN_MS, gt=0, le=MAX_LATENCY_MS)
+    """The median."""
+    sigma: float = Field(default=_IMOCO_SIGMA, ge=0, le=2)
+    """Standard deviation of the latency's natural logarithm."""
+
+    def build(self, rng: np.random.Generator) -> Latency:
+        return LatencyOf(lambda _: self.median_ms * math.exp(self.sigma * rng.standard_normal()))
+
+    def assumptions(self) -> list[str]:
+        if self.sigma != _IMOCO_SIGMA:
+            return []
+        return [
+            "The spread of the latency is assumed: log-normal, as wide as if iMOCO's reported "
+            "250-300 ms were its central 95%. No distribution has been published."
+        ]
+
+
+class LoggedLatency(LatencySettings):
+    """Drawn at random, with replacement, from a log of measured latencies."""
+
+    kind: Literal["log"] = "log"
+    path: Path
+    """One column of milliseconds, or a CSV with a column `latency_ms`."""
+
+    def build(self, rng: np.random.Generator) -> Latency:
+        entries_ms = read_latency_log(self.path)
+        return LatencyOf(lambda _: float(entries_ms[rng.integers(len(entries_ms))]))
+
+    def assumptions(self) -> list[str]:
+        return ["Latencies are drawn independently from the log, so none is longer than its longest."]
+
+
+class PerIterationLatency(LatencySettings):
+    """Grows with the solver's iterations, and so with the motion."""
+
+    kind: Literal["per-iteration"] = "per-iteration"
+    base_ms: Milliseconds = 25
+    """Time spent whatever the motion."""
+    ms: Milliseconds = 50
+    """Time for each iteration."""
+
+    def build(self, rng: np.random.Generator) -> Latency:
+        return LatencyOf(lambda result: self.base_ms + self.ms * result.iterations)
+
+    def assumptions(self) -> list[str]:
+        return ["The scanner's solver is assumed to need as many iterations as this one."]
+
+
+class MeasuredLatency(LatencySettings):
+    """The wall-clock time that the registration takes here. No two runs are the same."""
+
+    kind: Literal["measured"] = "measured"
+
+    def build(self, rng: np.random.Generator) -> Latency:
+        return LatencyOf(lambda result: result.elapsed_ms)
+
+    def assumptions(self) -> list[str]:
+        return ["Latencies are this computer's wall-clock times; the seed does not reproduce them."]
+
+
+KINDS: Kinds[LatencySettings] = Kinds(
+    LatencySettings,
+    "lognormal",
+    {
+        "fixed": FixedLatency,
+        "uniform": UniformLatency,
+        "lognormal": LogNormalLatency,
+        "log": LoggedLatency,
+        "per-iteration": PerIterationLatency,
+        "measured": MeasuredLatency,
+    },
+)
