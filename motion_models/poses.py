@@ -86,31 +86,43 @@ def _stack(poses: Pose) -> Pose:
 
 
 @njit(cache=True)
+def rodrigues(x: float, y: float, z: float) -> tuple[float, float]:
+    """For kernels: a and b of `R = I + a K + b K²`, where `K p = (x, y, z) × p` in radians."""
+    square = x * x + y * y + z * z
+    if square < 1e-2:  # The series are exact to 1e-17 here.
+        a = 1 + square * (-1 / 6 + square * (1 / 120 + square * (-1 / 5040 + square / 362880)))
+        b = 1 / 2 + square * (
+            -1 / 24 + square * (1 / 720 + square * (-1 / 40320 + square / 3628800))
+        )
+        return a, b
+    angle = math.sqrt(square)
+    return math.sin(angle) / angle, (1 - math.cos(angle)) / square
+
+
+@njit(cache=True, inline="always")
+def set_turn(poses: Pose, n: int, x: float, y: float, z: float) -> tuple[float, float]:
+    """For kernels: fill all of pose n but its translation, and return `rodrigues(x, y, z)`."""
+    a, b = rodrigues(x, y, z)
+    poses[n, 0, 0] = 1 - b * (y * y + z * z)
+    poses[n, 0, 1] = b * x * y - a * z
+    poses[n, 0, 2] = b * x * z + a * y
+    poses[n, 1, 0] = b * x * y + a * z
+    poses[n, 1, 1] = 1 - b * (x * x + z * z)
+    poses[n, 1, 2] = b * y * z - a * x
+    poses[n, 2, 0] = b * x * z - a * y
+    poses[n, 2, 1] = b * y * z + a * x
+    poses[n, 2, 2] = 1 - b * (x * x + y * y)
+    poses[n, 3, 0] = poses[n, 3, 1] = poses[n, 3, 2] = 0.0
+    poses[n, 3, 3] = 1.0
+    return a, b
+
+
+@njit(cache=True)
 def _from_vectors(six: Floats, poses: Pose) -> None:
     for n in range(len(six)):
-        x, y, z = six[n, 3], six[n, 4], six[n, 5]
-        square = x * x + y * y + z * z
-        # Rodrigues: R = I + a K + b K², a = sin(θ) / θ, b = (1 - cos θ) / θ².
-        if square < 1e-3:  # The series are exact to 1e-17 here.
-            a = 1 - square / 6 * (1 - square / 20 * (1 - square / 42))
-            b = 0.5 - square / 24 * (1 - square / 30 * (1 - square / 56))
-        else:
-            angle = math.sqrt(square)
-            a = math.sin(angle) / angle
-            b = (1 - math.cos(angle)) / square
-        poses[n, 0, 0] = 1 - b * (y * y + z * z)
-        poses[n, 0, 1] = b * x * y - a * z
-        poses[n, 0, 2] = b * x * z + a * y
-        poses[n, 1, 0] = b * x * y + a * z
-        poses[n, 1, 1] = 1 - b * (x * x + z * z)
-        poses[n, 1, 2] = b * y * z - a * x
-        poses[n, 2, 0] = b * x * z - a * y
-        poses[n, 2, 1] = b * y * z + a * x
-        poses[n, 2, 2] = 1 - b * (x * x + y * y)
+        set_turn(poses, n, six[n, 3], six[n, 4], six[n, 5])
         for i in range(3):
             poses[n, i, 3] = six[n, i]
-            poses[n, 3, i] = 0.0
-        poses[n, 3, 3] = 1.0
 
 
 @njit(cache=True)

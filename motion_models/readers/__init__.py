@@ -1,0 +1,1 @@
+"""Motion files: one module for each format, over one reader of tables."""

@@ -1,0 +1,23 @@
+"""The product's own format: seconds, millimetres and degrees, with `R = Rz Ry Rx` in RAS+."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from motion_models.poses import to_euler
+from motion_models.trace import Trace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+HEADER = ("time_s", "x_mm", "y_mm", "z_mm", "rx_deg", "ry_deg", "rz_deg")
+
+
+def trace_table(trace: Trace) -> "pd.DataFrame":
+    """A trace as the seven columns of this format."""
+    import pandas as pd
+
+    # Adding zero turns -0.0 into 0.0.
+    return pd.DataFrame(
+        np.column_stack([trace.times_s, to_euler(trace.poses)]) + 0.0, columns=HEADER
+    )

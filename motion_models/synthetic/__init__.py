@@ -1,0 +1,1 @@
+"""Motion made of parts, and presets that draw a person."""

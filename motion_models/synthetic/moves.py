@@ -1,0 +1,154 @@
+"""Synthetic motion as a sum of moves, each with a start, a duration and a change of pose.
+
+A change is nine numbers, so that changes add: a shift s in mm, a rotation vector w in radians, and
+the moment `m = w × c` of that turn about its pivot c. Their sums give the pose `R = exp(w)`,
+`t = s - a m - b w × m`, with the a and b of Rodrigues' formula. For turns about one pivot that is
+exactly `t = s + c - R c`.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numba import njit
+from numpy.typing import ArrayLike
+
+from motion_models.poses import Floats, Pose, set_turn
+from motion_models.trace import count_reached
+
+BLOCK_S = 800.0
+"""Moves are drawn this far at a time and always in order, so no answer depends on the questions."""
+
+# A nod shifts the isocentre by 90 mm a radian, and a turn about either other axis by 47 mm
+# (computed from Olausson's Table 5). No single point does both, so each axis has its own.
+_HEAD_PIVOTS_MM = np.array([[0.0, -50, -75], [0, 0, -47], [0, -47, 0]])
+
+
+def _changes_matrix(pivots_mm: ArrayLike) -> Floats:
+    matrix = np.eye(6, 9)
+    matrix[3:, 6:] = np.cross(np.eye(3), np.asarray(pivots_mm, dtype=np.float64))
+    matrix[3:] *= math.pi / 180
+    return matrix
+
+
+_ABOUT_HEAD = _changes_matrix(_HEAD_PIVOTS_MM)
+
+
+def changes(six: ArrayLike, pivot_mm: Sequence[float] | Literal["head"] = "head") -> Floats:
+    """Changes from rows of a shift in mm and a rotation vector in degrees."""
+    matrix = _ABOUT_HEAD if isinstance(pivot_mm, str) else _changes_matrix(pivot_mm)
+    return np.asarray(six, dtype=np.float64) @ matrix
+
+
+def moves(starts_s: Floats, durations_s: Floats | float, change: Floats) -> Floats:
+    """Rows of a start, a duration and a change."""
+    rows = np.empty((len(starts_s), 11))
+    rows[:, 0], rows[:, 1], rows[:, 2:] = starts_s, durations_s, change
+    return rows
+
+
+def out_and_back(starts_s: Floats, each_way_s: Floats | float, change: Floats) -> Floats:
+    """Moves that are each undone as soon as they are made."""
+    out = moves(starts_s, each_way_s, change)
+    return np.concatenate([out, moves(starts_s + each_way_s, each_way_s, -change)])
+
+
+NO_MOVES = np.empty((0, 11))
+
+
+@dataclass(frozen=True)
+class _Drawn:
+    """Moves sorted by start, with the latest end so far and the sum of the changes before each."""
+
+    until_s: float
+    rows: Floats
+    starts_s: Floats
+    latest_ends_s: Floats
+    sums: Floats
+
+
+class SummedMotion:
+    """Steady drifts plus moves along half a cosine, drawn from `sources` a block at a time.
+
+    Block k of a source holds no move that starts before `k * BLOCK_S`.
+    """
+
+    def __init__(self, drifts: Floats, sources: Sequence[Iterator[Floats]]) -> None:
+        self._drifts = drifts
+        self._sources = sources
+        self._drawn = self._sort(NO_MOVES, 0.0)
+        self._draw_past(0.0)
+
+    def poses(self, times_s: Floats) -> Pose:
+        """Poses (n, 4, 4) at n times."""
+        times_s = np.ascontiguousarray(times_s, dtype=np.float64)
+        poses = np.empty((len(times_s), 4, 4))
+        while True:
+            d = self._drawn
+            last_s = _sum(self._drifts, d.rows, d.starts_s, d.latest_ends_s, d.sums, times_s, poses)
+            if last_s < d.until_s:
+                return poses
+            self._draw_past(last_s)
+
+    def _draw_past(self, time_s: float) -> None:
+        blocks = int((time_s - self._drawn.until_s) // BLOCK_S) + 1
+        new = [next(source, NO_MOVES) for _ in range(blocks) for source in self._sources]
+        rows = np.concatenate([self._drawn.rows, *new])
+        self._drawn = self._sort(rows, self._drawn.until_s + blocks * BLOCK_S)
+
+    @staticmethod
+    def _sort(rows: Floats, until_s: float) -> _Drawn:
+        rows = rows.take(rows[:, 0].argsort(kind="stable"), axis=0)
+        sums = np.zeros((len(rows) + 1, 9))
+        np.cumsum(rows[:, 2:], axis=0, out=sums[1:])
+        latest_ends_s = np.maximum.accumulate(rows[:, 0] + rows[:, 1])
+        return _Drawn(until_s, rows, rows[:, 0].copy(), latest_ends_s, sums)
+
+
+@njit(cache=True)
+def _half_cosine(done: float) -> float:
+    """`(1 - cos(π done)) / 2` to 4e-10, in a third of the time that `cos` takes."""
+    x = math.pi * (done - 0.5)
+    q = x * x
+    tail = 1 / 362880 + q * (-1 / 39916800 + q * (1 / 6227020800))
+    return 0.5 + 0.5 * x * (1 + q * (-1 / 6 + q * (1 / 120 + q * (-1 / 5040 + q * tail))))
+
+
+@njit(cache=True, error_model="numpy")
+def _sum(
+    drifts: Floats,
+    rows: Floats,
+    starts_s: Floats,
+    latest_ends_s: Floats,
+    sums: Floats,
+    times_s: Floats,
+    poses: Pose,
+) -> float:
+    """Fill `poses`, and return the latest time asked for."""
+    total = np.empty(9)
+    started = over = 0
+    last_s = 0.0
+    for n in range(len(times_s)):
+        time_s = times_s[n]
+        last_s = max(last_s, time_s)
+        started = count_reached(starts_s, time_s, started)
+        over = count_reached(latest_ends_s, time_s, over)
+        for i in range(9):
+            total[i] = sums[started, i]
+        for k in range(over, started):
+            if time_s - rows[k, 0] < rows[k, 1]:
+                left = 1 - _half_cosine((time_s - rows[k, 0]) / rows[k, 1])
+                for i in range(9):
+                    total[i] -= left * rows[k, 2 + i]
+        for k in range(len(drifts)):
+            elapsed_s = min(max(time_s - drifts[k, 0], 0.0), drifts[k, 1])
+            for i in range(9):
+                total[i] += elapsed_s * drifts[k, 2 + i]
+        x, y, z, u, v, w = total[3], total[4], total[5], total[6], total[7], total[8]
+        a, b = set_turn(poses, n, x, y, z)
+        poses[n, 0, 3] = total[0] - a * u - b * (y * w - z * v)
+        poses[n, 1, 3] = total[1] - a * v - b * (z * u - x * w)
+        poses[n, 2, 3] = total[2] - a * w - b * (x * v - y * u)
+    return last_s

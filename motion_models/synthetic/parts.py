@@ -1,0 +1,201 @@
+"""The parts of synthetic motion that go the same way every time, or nearly."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from motion_models.poses import Floats
+from motion_models.settings import Settings
+from motion_models.synthetic.moves import BLOCK_S, NO_MOVES, changes, moves, out_and_back
+
+DAY_S = 86_400.0
+
+_Mm = Annotated[float, Field(ge=-500, le=500)]
+_Deg = Annotated[float, Field(ge=-90, le=90)]
+Millimetres = tuple[_Mm, _Mm, _Mm]
+Degrees = tuple[_Deg, _Deg, _Deg]
+Pivot = Millimetres | Literal["head"]
+Seconds = Annotated[float, Field(ge=0, le=DAY_S)]
+ZERO = (0.0, 0.0, 0.0)
+
+
+class Part(Settings):
+    """One entry of `motion.parts`."""
+
+    kind: str
+
+    def drifts(self) -> Floats:
+        """Moves at a steady speed, whose change is given per second."""
+        return NO_MOVES
+
+    def blocks(self, rng: np.random.Generator) -> Iterator[Floats]:
+        """The moves that begin in each block of time, in turn."""
+        return iter(())
+
+
+def poisson_times(rng: np.random.Generator, per_min: float) -> Iterator[Floats]:
+    """The sorted times of a Poisson process, a block at a time."""
+    for block in itertools.count():
+        yield (block + np.sort(rng.random(rng.poisson(per_min * BLOCK_S / 60)))) * BLOCK_S
+
+
+def regular_times(period_s: float) -> Iterator[Floats]:
+    """The multiples of a period, a block at a time."""
+    for block in itertools.count():
+        first, end = (math.ceil(edge * BLOCK_S / period_s) for edge in (block, block + 1))
+        yield np.maximum(np.arange(first, end) * period_s, block * BLOCK_S)
+
+
+class Drift(Part):
+    """A steady movement."""
+
+    kind: Literal["drift"] = "drift"
+    mm_per_min: Millimetres | None = None
+    """Speed along x, y and z. With no speed of either sort, 0.1 mm a minute out of the bore."""
+    deg_per_min: Degrees = ZERO
+    """Speed of turning about x, y and z."""
+    pivot_mm: Pivot = ZERO
+    """The point turned about, or `head` for where heads pivot."""
+    start_s: Seconds = 0
+    """When it starts."""
+    duration_s: Seconds = DAY_S
+    """How long it goes on."""
+
+    def drifts(self) -> Floats:
+        speed = self.mm_per_min or (ZERO if any(self.deg_per_min) else (0, 0, -0.1))
+        per_s = changes([*speed, *self.deg_per_min], self.pivot_mm) / 60
+        return moves(np.array([self.start_s]), self.duration_s, per_s)
+
+
+class _Stepping(Part):
+    shift_mm: Millimetres = ZERO
+    """The shift along x, y and z."""
+    turn_deg: Degrees = ZERO
+    """The turn, as a rotation vector: its direction is the axis and its length the angle."""
+    pivot_mm: Pivot = ZERO
+    """The point turned about, or `head` for where heads pivot."""
+    duration_s: Seconds = 0
+    """How long a step takes."""
+
+    def _steps(self, times_s: Floats) -> Floats:
+        change = changes([*self.shift_mm, *self.turn_deg], self.pivot_mm)
+        return moves(times_s, self.duration_s, change)
+
+
+class Step(_Stepping):
+    """One movement that stays."""
+
+    kind: Literal["step"] = "step"
+    at_s: Seconds
+    """When it starts. An instantaneous step has been made at this very time."""
+
+    def blocks(self, rng: np.random.Generator) -> Iterator[Floats]:
+        yield self._steps(np.array([self.at_s]))
+
+
+class PoissonSteps(_Stepping):
+    """Equal steps in one direction, at random times."""
+
+    kind: Literal["poisson-steps"] = "poisson-steps"
+    per_min: float = Field(default=1, ge=0, le=600)
+    """The mean rate."""
+
+    def blocks(self, rng: np.random.Generator) -> Iterator[Floats]:
+        return map(self._steps, poisson_times(rng, self.per_min))
+
+
+class Breathing(Part):
+    """A small nod and shift with every breath. Breaths vary in length and depth."""
+
+    kind: Literal["breathing"] = "breathing"
+    per_min: float = Field(default=15, ge=1, le=120)
+    """Breaths a minute."""
+    shift_mm: Millimetres = (0, 0.05, 0.1)
+    """The shift from breathing out to breathing in."""
+    turn_deg: Degrees = (0.02, 0, 0)
+    """The turn that goes with it, about where heads pivot."""
+
+    def blocks(self, rng: np.random.Generator) -> Iterator[Floats]:
+        period_s = 60 / self.per_min
+        change = changes([*self.shift_mm, *self.turn_deg])
+        phase = rng.random()
+        for times_s in regular_times(period_s):
+            late, length, depth = rng.random((3, len(times_s)))
+            yield out_and_back(
+                times_s + period_s * (phase + 0.4 * late),
+                period_s * (0.4 + 0.2 * length),
+                (0.7 + 0.6 * depth)[:, None] * change,
+            )
+
+
+class Tremor(Part):
+    """A sinusoidal shake between the resting pose and a turn away from it."""
+
+    kind: Literal["tremor"] = "tremor"
+    frequency_hz: float = Field(default=5, ge=0.001, le=20)
+    """Cycles a second."""
+    shift_mm: Millimetres = ZERO
+    """The shift from peak to peak."""
+    turn_deg: Degrees = (0, 0, 0.3)
+    """The turn from peak to peak."""
+    pivot_mm: Pivot = "head"
+    """The point turned about, or `head` for where heads pivot."""
+
+    def blocks(self, rng: np.random.Generator) -> Iterator[Floats]:
+        period_s = 1 / self.frequency_hz
+        change = changes([*self.shift_mm, *self.turn_deg], self.pivot_mm)
+        phase_s = rng.random() * period_s
+        for times_s in regular_times(period_s):
+            yield out_and_back(times_s + phase_s, period_s / 2, change)
+
+
+class _Instructed(Part):
+    start_s: Seconds = 0
+    """When the first cue comes."""
+    duration_s: float = Field(default=60, ge=0, le=7200)
+    """For how long cues come."""
+    every_s: float = Field(default=12, ge=1, le=DAY_S)
+    """Time between cues. The subject starts up to a quarter of this late."""
+    cycles: int = Field(default=2, ge=1, le=20)
+    """Movements there and back on each cue."""
+    period_s: float = Field(default=2.5, ge=0.2, le=60)
+    """Time for one movement there and back."""
+    turn_deg: float = Field(default=3, ge=-45, le=45)
+    """How far the head turns, give or take a fifth."""
+    miss_deg: float = Field(default=0.6, ge=0, le=20)
+    """By how much the head misses its first pose after each cue (standard deviation)."""
+    pivot_mm: Pivot = "head"
+    """The point turned about, or `head` for where heads pivot."""
+
+    def _turns(self, rng: np.random.Generator, axis: int) -> Floats:
+        cues_s = np.arange(self.start_s, self.start_s + self.duration_s, self.every_s)
+        cues_s = cues_s + rng.uniform(0, self.every_s / 4, len(cues_s))
+        angles_deg = np.zeros((len(cues_s), 2 * self.cycles))
+        angles_deg[:, ::2] = self.turn_deg * rng.uniform(0.8, 1.2, (len(cues_s), self.cycles))
+        angles_deg[:, -1] = rng.normal(0, self.miss_deg, len(cues_s))
+        starts_s = cues_s[:, None] + np.arange(2 * self.cycles) * self.period_s / 2
+        one_degree = changes(np.eye(6)[3 + axis], self.pivot_mm)
+        turns = np.diff(angles_deg.ravel(), prepend=0)[:, None] * one_degree
+        return moves(starts_s.ravel(), self.period_s / 2, turns)
+
+
+class Nodding(_Instructed):
+    """Nods on a cue, about the left-right axis."""
+
+    kind: Literal["nodding"] = "nodding"
+
+    def blocks(self, rng: np.random.Generator) -> Iterator[Floats]:
+        yield self._turns(rng, axis=0)
+
+
+class Shaking(_Instructed):
+    """Shakes of the head on a cue, about the foot-head axis."""
+
+    kind: Literal["shaking"] = "shaking"
+
+    def blocks(self, rng: np.random.Generator) -> Iterator[Floats]:
+        yield self._turns(rng, axis=2)
