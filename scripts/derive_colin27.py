@@ -1,0 +1,29 @@
+"""Derive twin/anatomy/colin27.npz from the templates in Debian's `mricron-data`.
+
+Usage: python scripts/derive_colin27.py [FOLDER holding ch2.nii.gz and ch2bet.nii.gz]
+"""
+
+import sys
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+from twin.anatomy.head import TISSUES, Head
+from twin.anatomy.segmentation import placed_grid, tissue_fractions
+from twin.anatomy.settings import COLIN27_FILE
+
+STEPS = 51  # Fractions to the nearest 2% keep the file under 5 MB.
+
+folder = Path(sys.argv[1] if len(sys.argv) > 1 else "/usr/share/mricron/templates")
+t1, brain = (
+    nib.as_closest_canonical(nib.load(folder / name)) for name in ("ch2.nii.gz", "ch2bet.nii.gz")
+)
+voxel_mm = np.array(t1.header.get_zooms(), dtype=float)
+fractions = tissue_fractions(t1.get_fdata(dtype=np.float32), brain.get_fdata() > 0, voxel_mm)
+head = Head.from_fractions(fractions, placed_grid(fractions, voxel_mm), STEPS)
+head.write(COLIN27_FILE)
+
+print(f"{COLIN27_FILE}: {COLIN27_FILE.stat().st_size / 1e6:.2f} MB")
+for tissue in TISSUES:
+    print(f"{tissue:>6}: {head.fraction(tissue).sum() * voxel_mm.prod() / 1000:.0f} ml")

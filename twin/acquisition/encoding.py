@@ -1,0 +1,94 @@
+"""The forward model: k-space samples of a head that moves between them.
+
+With k in cycles per millimetre, a still head gives `S(k) = Σ m(r) exp(-2πi k·r) ΔV`. In the pose
+`r' = R r + t` it gives `exp(-2πi k·t) S(Rᵀk)`. A head holds nothing beyond its grid's Nyquist
+limit, so samples there are zero and never aliases.
+"""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from motion_models.poses import Floats, Pose
+from twin.anatomy.grid import Grid
+
+Samples: TypeAlias = NDArray[np.complex64]
+
+_OPTIONS = {"eps": 1e-3, "upsampfac": 1.25, "nthreads": 1}
+
+
+def k_axis(count: int, fov_mm: float) -> Floats:
+    """The k of each sample along an axis, in cycles per mm; index `count // 2` is k = 0."""
+    return (np.arange(count) - count // 2) / fov_mm
+
+
+def fourier_matrix(k: Floats, positions_mm: Floats) -> Samples:
+    """`exp(-2πi k r)`, with a row for each k."""
+    return np.exp(-2j * np.pi * np.outer(k, positions_mm)).astype(np.complex64)
+
+
+def k_maps(poses: Pose, grid: Grid) -> Floats:
+    """For each pose, the 3 × 4 matrix M with `k M = (Rᵀk, k·c)`; c is the grid's moved centre.
+
+    The first three say where to read the spectrum, the last by how many cycles to delay it.
+    """
+    maps = np.array(poses[:, :3, :], dtype=np.float64)
+    maps[:, :, 3] += maps[:, :, :3] @ grid.centre_mm
+    return maps
+
+
+class Encoding:
+    """The linear map from an image on `grid` to samples at `k`, and its adjoint.
+
+    `k` is (n, 3) in the FOV's frame; sample i is taken with the head in `poses[groups[i]]`.
+    """
+
+    def __init__(self, grid: Grid, k: NDArray[Any], poses: Pose, groups: NDArray[Any]) -> None:
+        if groups.shape != (len(k),) or groups.min() < 0 or groups.max() >= len(poses):
+            raise ValueError("every k-space point needs the index of one of the poses")
+        self._shape = grid.shape
+        self._angles = np.empty((3, len(k)), np.float32)
+        self._factors = np.empty(len(k), np.complex64)
+        _move(k, k_maps(poses, grid), groups, grid.voxel_mm, self._angles, self._factors)
+
+    def forward(self, image: NDArray[Any]) -> Samples:
+        """The samples of an image."""
+        import finufft
+
+        modes = np.ascontiguousarray(image, dtype=np.complex64)
+        samples: Samples = finufft.nufft3d2(*self._angles, modes, isign=-1, **_OPTIONS)
+        samples *= self._factors
+        return samples
+
+    def adjoint(self, samples: Samples) -> Samples:
+        """The conjugate transpose of `forward`."""
+        import finufft
+
+        turned = (samples * self._factors.conj()).astype(np.complex64, copy=False)
+        image: Samples = finufft.nufft3d1(*self._angles, turned, self._shape, isign=1, **_OPTIONS)
+        return image
+
+
+@njit(cache=True)
+def _move(
+    k: NDArray[Any],
+    maps: Floats,
+    groups: NDArray[Any],
+    voxel_mm: Floats,
+    angles: NDArray[np.float32],
+    factors: Samples,
+) -> None:
+    for n in range(len(k)):
+        m = maps[groups[n]]
+        x, y, z = k[n, 0], k[n, 1], k[n, 2]
+        size = voxel_mm[0] * voxel_mm[1] * voxel_mm[2]
+        for i in range(3):
+            cycles = (x * m[0, i] + y * m[1, i] + z * m[2, i]) * voxel_mm[i]
+            if abs(cycles) > 0.500001:
+                size = cycles = 0.0
+            angles[i, n] = 2 * math.pi * cycles
+        delay = -2 * math.pi * (x * m[0, 3] + y * m[1, 3] + z * m[2, 3])
+        factors[n] = complex(size * math.cos(delay), size * math.sin(delay))

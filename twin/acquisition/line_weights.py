@@ -1,0 +1,60 @@
+"""How much each k-space line matters when the head moves while it is acquired."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from motion_models.poses import Floats
+from twin.acquisition.encoding import fourier_matrix, k_axis
+from twin.anatomy.head import Head
+
+BRIGHTNESS = {"fat": 0.6, "white": 0.7, "grey": 1.0, "csf": 0.1, "other": 0.35}
+"""One brain-like contrast for every protocol (assumed)."""
+
+_PLANES_AT_ONCE = 128
+
+
+@lru_cache(maxsize=8)
+def line_weights(
+    head: Head, matrix: tuple[int, int, int], fov_mm: tuple[float, float, float], axes: str
+) -> Floats:
+    """The sum of |S(k)|² |k|² along each readout, as a read-only array (phase, partition).
+
+    `matrix`, `fov_mm` and `axes` ("xyz", "zyx", ...) are in the order readout, phase, partition.
+    Index `n // 2` is k = 0. Lines beyond the head's Nyquist limit take the weight of the nearest
+    line inside it, falling as 1 / |k|², as it does for an object with sharp edges.
+    """
+    order = ["xyz".index(letter) for letter in axes]
+    image = head.image(BRIGHTNESS).transpose(order)
+    positions_mm = [head.grid.axes_mm[axis] for axis in order]
+    fov = np.array(fov_mm)
+    limits = np.minimum(np.array(matrix) // 2, 0.5 * fov / head.grid.voxel_mm[order]).astype(int)
+    kr, kp, kq = (k_axis(2 * limit + 1, size) for limit, size in zip(limits, fov, strict=True))
+    along_phase = fourier_matrix(kp, positions_mm[1])
+    along_partition = fourier_matrix(kq, positions_mm[2]).T
+    across = kp[:, None] ** 2 + kq**2
+
+    # The head is real, so the plane at -kr is the plane at kr turned about its centre.
+    inside = np.zeros(across.shape)
+    rows = image.reshape(len(image), -1)
+    for first in range(0, limits[0] + 1, _PLANES_AT_ONCE):
+        readout = kr[limits[0] + first :][:_PLANES_AT_ONCE]
+        waves = fourier_matrix(readout, positions_mm[0])
+        real, imaginary = (np.ascontiguousarray(part) @ rows for part in (waves.real, waves.imag))
+        for n, k in enumerate(readout):
+            plane = (real[n] + 1j * imaginary[n]).reshape(image.shape[1:])
+            weight = np.abs(along_phase @ (plane @ along_partition)) ** 2 * (across + k**2)
+            if first + n < matrix[0] - matrix[0] // 2:
+                inside += weight
+            if first + n > 0:
+                inside += weight[::-1, ::-1]
+
+    p, q = (np.arange(count) - count // 2 for count in matrix[1:])
+    nearest = np.ix_(
+        np.clip(p + limits[1], 0, 2 * limits[1]), np.clip(q + limits[2], 0, 2 * limits[2])
+    )
+    wanted = (p[:, None] / fov[1]) ** 2 + (q / fov[2]) ** 2
+    decay = np.divide(across[nearest], wanted, out=np.ones_like(wanted), where=wanted > 0)
+    weights: Floats = inside[nearest] * decay * head.grid.voxel_mm.prod() ** 2
+    weights.flags.writeable = False
+    return weights

@@ -1,0 +1,145 @@
+"""Cartesian k-space of a moving head, with a pose for each partition.
+
+Navigators need only the middle of k-space, hundreds of times. That part is tabulated once, twice
+as densely as the head's size demands, and read through a Kaiser-Bessel kernel three samples wide.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numba import njit, uint64
+
+from motion_models.poses import Floats, Pose
+from twin.acquisition.encoding import Encoding, Samples, fourier_matrix, k_maps
+from twin.anatomy.grid import Grid, Image, along_axes
+
+_OVERSAMPLING = 2.0
+_BETA = math.pi * math.sqrt((3 * (1 - 0.5 / _OVERSAMPLING)) ** 2 - 0.8)  # Beatty's rule.
+_STEP_BITS = 10
+_STEPS = 1 << _STEP_BITS
+_MAX_TABLE = 16_000_000
+
+
+class ExactSpectrum:
+    """Samples on the grid `k_axes` by a non-uniform FFT: any size, at one transform a call."""
+
+    def __init__(self, image: Image, grid: Grid, k_axes: Sequence[Floats]) -> None:
+        self._image, self._grid = image, grid
+        kx, ky, kz = (axis.astype(np.float32) for axis in k_axes)
+        self._shape = (len(kz), len(kx), len(ky))
+        self._k = np.empty((*self._shape, 3), np.float32)
+        self._k[..., 0], self._k[..., 1], self._k[..., 2] = kx[:, None], ky, kz[:, None, None]
+
+    def sample(self, poses: Pose) -> Samples:
+        """The samples as (kz, kx, ky), given the head's pose for each kz."""
+        groups = np.repeat(np.arange(len(poses), dtype=np.int16), self._shape[1] * self._shape[2])
+        encoding = Encoding(self._grid, self._k.reshape(-1, 3), poses, groups)
+        return encoding.forward(self._image).reshape(self._shape)
+
+
+class TabulatedSpectrum:
+    """The same samples, read from a table that covers every rotation of the grid `k_axes`."""
+
+    def __init__(self, image: Image, grid: Grid, k_axes: Sequence[Floats]) -> None:
+        self._grid, self._k_axes = grid, k_axes
+        self._step, self._half = _table_layout(grid, k_axes)
+        matrices = []
+        for axis, positions_mm in enumerate(grid.axes_mm):
+            from_centre_mm = positions_mm - grid.centre_mm[axis]
+            k = self._step[axis] * np.arange(-self._half[axis], self._half[axis] + 1)
+            scale = grid.voxel_mm[axis] / _kernel_transform(from_centre_mm * self._step[axis])
+            matrices.append(fourier_matrix(k, from_centre_mm) * scale.astype(np.float32))
+        # The image is real, so kx < 0 mirrors kx > 0. Lines run along y, which is stored last.
+        matrices[0] = matrices[0][self._half[0] :]
+        half = along_axes(image, matrices).transpose(0, 2, 1)
+        self._table = np.ascontiguousarray(np.concatenate([half[:0:-1, ::-1, ::-1].conj(), half]))
+        offsets = (np.arange(_STEPS)[:, None] + 0.5) / _STEPS + np.array([0.5, -0.5, -1.5])
+        self._kernel = _kernel(offsets).astype(np.float32)
+
+    def sample(self, poses: Pose) -> Samples:
+        """The samples as (kz, kx, ky), given the head's pose for each kz."""
+        kx, ky, kz = self._k_axes
+        maps = k_maps(poses, self._grid)
+        maps[:, :, :3] /= self._step
+        # The kernel checks no bounds, and only a rotation is sure to stay inside the table.
+        turns = poses[:, :3, :3]
+        if len(poses) != len(kz) or not np.abs(turns @ turns.mT - np.eye(3)).max() < 1e-3:
+            raise ValueError("every partition needs one rigid pose")
+        samples = np.empty((len(kz), len(kx), len(ky)), np.complex64)
+        _read(self._table.view(np.float32), self._kernel, maps, kx, ky, kz, samples)
+        return samples
+
+
+def spectrum_of(
+    image: Image, grid: Grid, k_axes: Sequence[Floats]
+) -> ExactSpectrum | TabulatedSpectrum:
+    """The table where it is small and inside the head's Nyquist limit; otherwise the transform."""
+    step, half = _table_layout(grid, k_axes)
+    fits = np.prod(2 * half + 1) <= _MAX_TABLE and np.all(half * step * grid.voxel_mm <= 0.5)
+    return (TabulatedSpectrum if fits else ExactSpectrum)(image, grid, k_axes)
+
+
+def _table_layout(grid: Grid, k_axes: Sequence[Floats]) -> tuple[Floats, np.ndarray]:
+    """The table's spacing in k, and its number of samples on either side of k = 0."""
+    step = 1 / (_OVERSAMPLING * grid.size_mm)
+    reach = math.hypot(*(np.abs(axis).max() for axis in k_axes))
+    return step, np.ceil(reach / step).astype(int) + 2
+
+
+def _kernel(offsets: Floats) -> Floats:
+    return np.i0(_BETA * np.sqrt(np.maximum(1 - (offsets / 1.5) ** 2, 0))) / float(np.i0(_BETA))
+
+
+def _kernel_transform(cycles: Floats) -> Floats:
+    root = np.sqrt(_BETA**2 - (3 * np.pi * cycles) ** 2)
+    return 3 * np.sinh(root) / root / float(np.i0(_BETA))
+
+
+@njit(cache=True, fastmath=True)
+def _read(
+    table: Image, kernel: Image, maps: Floats, kx: Floats, ky: Floats, kz: Floats, out: Samples
+) -> None:
+    """`table` is (x, z, y) with real and imaginary parts interleaved along y."""
+    flat, taps = table.ravel(), kernel.ravel()
+    plane, row = table.shape[1] * table.shape[2], table.shape[2]
+    # Half a sample is taken off, so that truncation gives the first of the three taps.
+    middle = (table.shape[0] // 2 - 0.5, table.shape[2] // 4 - 0.5, table.shape[1] // 2 - 0.5)
+    first = np.empty(len(ky), np.int32)
+    phase = np.empty((3, len(ky)), np.int32)
+    delay = np.empty(len(ky), np.complex64)
+    for p in range(len(kz)):
+        m = maps[p]
+        for j in range(len(ky)):
+            angle = -2 * math.pi * (ky[j] * m[1, 3] + kz[p] * m[2, 3])
+            delay[j] = complex(math.cos(angle), math.sin(angle))
+        for i in range(len(kx)):
+            first[:] = 0
+            for axis, stride in enumerate((plane, 2, row)):
+                start = middle[axis] + kx[i] * m[0, axis] + kz[p] * m[2, axis]
+                slope = m[1, axis]
+                for j in range(len(ky)):
+                    fixed = np.int32((start + ky[j] * slope) * _STEPS)
+                    first[j] += (fixed >> _STEP_BITS) * stride
+                    phase[axis, j] = 3 * (fixed & (_STEPS - 1))
+            angle = -2 * math.pi * kx[i] * m[0, 3]
+            line_delay = np.complex64(complex(math.cos(angle), math.sin(angle)))
+            for j in range(len(ky)):
+                y0, y1, y2 = (
+                    taps[uint64(phase[1, j])],
+                    taps[uint64(phase[1, j] + 1)],
+                    taps[uint64(phase[1, j] + 2)],
+                )
+                real = imaginary = np.float32(0)
+                for a in range(3):
+                    for b in range(3):
+                        at = uint64(first[j] + a * plane + b * row)
+                        weight = taps[uint64(phase[0, j] + a)] * taps[uint64(phase[2, j] + b)]
+                        real += weight * (
+                            y0 * flat[at] + y1 * flat[at + uint64(2)] + y2 * flat[at + uint64(4)]
+                        )
+                        at += uint64(1)
+                        imaginary += weight * (
+                            y0 * flat[at] + y1 * flat[at + uint64(2)] + y2 * flat[at + uint64(4)]
+                        )
+                out[p, i, j] = np.complex64(complex(real, imaginary)) * delay[j] * line_delay

@@ -1,0 +1,1 @@
+"""Tissue maps of a head, and random heads."""
