@@ -1,0 +1,141 @@
+"""A reference at the blurs that a rigid registration works through, and the tests of a fit."""
+
+import math
+
+import numpy as np
+from numba import njit
+from pydantic import Field
+
+from motion_models.poses import Floats, Pose, to_vector
+from twin.acquisition.navigator import Volume
+from twin.anatomy.grid import Image
+from twin.registration.level import Blur, Fit, Level
+from twin.registration.settings import RegistrationSettings
+
+MIN_VOXELS = 4
+_FINE_VOXELS = 0.72
+_FINEST_MM = 1.8
+_COARSE_MM = 7.5
+_POINTS = (1000, 7000)
+_MIN_OVERLAP = 0.5
+
+
+class FitSettings(RegistrationSettings):
+    """When the fit of two images is too poor to give a pose."""
+
+    max_unexplained: float = Field(default=0.15, gt=0, le=1)
+    """It fails if more than this share of the image's variance is left after alignment."""
+    max_uncertainty_mm: float = Field(default=0.5, gt=0, le=100)
+    """It fails if the misfit gives the pose a standard error above this."""
+    max_turn_deg: float = Field(default=30, gt=0, le=90)
+    """It fails if it finds a larger turn than this, where a round head could fit wrongly."""
+
+    def fault_of(self, fit: Fit) -> str:
+        """Why this fit gives no pose, or nothing if it is good."""
+        if fit.overlap < _MIN_OVERLAP:
+            return "less than half of the reference is in view"
+        if not math.isfinite(fit.step_mm):
+            return "the images have too little structure to fix a pose"
+        if not fit.unexplained <= self.max_unexplained:
+            return f"poor fit: {min(fit.unexplained, 1):.0%} of the image is unexplained"
+        if not fit.uncertainty_mm <= self.max_uncertainty_mm:
+            return f"poor fit: the pose is uncertain by {fit.uncertainty_mm:.1f} mm"
+        turn_deg = math.degrees(math.hypot(*to_vector(fit.pose)[3:]))
+        if turn_deg > self.max_turn_deg:
+            return f"a turn of {turn_deg:.0f} deg is beyond the capture range"
+        return ""
+
+
+class Pyramid:
+    """The reference, with a coarse and a fine level for the grid of the latest moving image."""
+
+    def __init__(self, reference: Volume) -> None:
+        fault = fault_of_volume(reference)
+        self._fault = fault and f"the reference {fault}"
+        if not fault:
+            self._reference = Volume(contrast(reference.data), reference.affine)
+            self._build_for(reference)
+
+    def fault_of(self, moving: Volume) -> str:
+        """Why this image cannot be compared with the reference at all, or nothing."""
+        fault = fault_of_volume(moving)
+        return self._fault or (fault and f"the image {fault}")
+
+    def levels_for(self, moving: Volume) -> list[Level]:
+        """The coarse and the fine level, for a moving image with no fault."""
+        if _grid_key(moving) != self._key:
+            self._build_for(moving)
+        return self._levels
+
+    def centring(self, moving: Image, affine: Floats) -> Pose:
+        """The shift between the centres of mass, for a moving image that has had `contrast`."""
+        pose = np.eye(4)
+        pose[:, 3] += _centre_mm(Volume(moving, affine)) - _centre_mm(self._reference)
+        return pose
+
+    def _build_for(self, moving: Volume) -> None:
+        pair = self._reference, moving
+        sigmas = blur_widths_mm(*pair), blur_widths_mm(*pair[::-1])
+        self._key = _grid_key(moving)
+        self._levels = [
+            Level(pair[0], Blur.of(pair[0], own), Blur.of(moving, other), points)
+            for own, other, points in zip(*sigmas, _POINTS, strict=True)
+        ]
+
+
+def blur_widths_mm(volume: Volume, other: Volume) -> tuple[Floats, Floats]:
+    """The coarse and the fine sigma along a volume's axes, which make it as blurred as `other`."""
+    own_mm = np.linalg.norm(volume.affine[:3, :3], axis=0)
+    other_mm = np.linalg.norm(other.affine[:3, :3].T @ (volume.affine[:3, :3] / own_mm), axis=0)
+    if np.allclose(volume.affine[:3, :3], other.affine[:3, :3]):
+        other_mm = own_mm
+    widest_mm = np.maximum(own_mm, other_mm)
+    fine_mm = np.maximum(_FINE_VOXELS * widest_mm, _FINEST_MM)
+    coarse_mm = np.maximum(2 * fine_mm, _COARSE_MM)
+    # A voxel of width w is itself a blur of variance w² / 12.
+    missing = (widest_mm**2 - own_mm**2) / 12
+    return np.sqrt(coarse_mm**2 + missing), np.sqrt(fine_mm**2 + missing)
+
+
+def fault_of_volume(volume: Volume) -> str:
+    """What makes a volume useless for registration, as the end of a sentence, or nothing."""
+    if volume.data.ndim != 3 or min(volume.data.shape) < MIN_VOXELS:
+        return f"needs at least {MIN_VOXELS} voxels along each of three axes"
+    if not np.isfinite(volume.affine).all() or abs(np.linalg.det(volume.affine)) < 1e-9:
+        return "has no valid geometry"
+    low, high = float(volume.data.min()), float(volume.data.max())
+    if not math.isfinite(high - low):
+        return "holds NaN or infinite values"
+    return "is blank" if high <= max(low, 0) else ""
+
+
+def contrast(magnitude: Image) -> Image:
+    """The image to the power 1.25, with a peak of 1.
+
+    Taking the magnitude folds ringing and noise into a dim haze that does not move rigidly with
+    the head. A power above 1 dims it further, and leaves gain and shading as plain factors.
+    """
+    flat = np.ascontiguousarray(magnitude, dtype=np.float32).reshape(-1)
+    return _raised(flat, flat.max()).reshape(magnitude.shape)
+
+
+@njit(cache=True, error_model="numpy")
+def _raised(values: Image, peak: np.float32) -> Image:
+    raised = np.empty_like(values)
+    for n in range(len(values)):
+        value = max(values[n] / peak, np.float32(1e-12))
+        raised[n] = value * np.sqrt(np.sqrt(value))
+    return raised
+
+
+def _centre_mm(volume: Volume) -> Floats:
+    mass = np.maximum(volume.data - volume.data.mean(), 0)
+    profiles = mass.sum(axis=(1, 2)), mass.sum(axis=(0, 2)), mass.sum(axis=(0, 1))
+    indices = [
+        profile @ np.arange(len(profile)) / max(profile.sum(), 1e-30) for profile in profiles
+    ]
+    return volume.affine @ np.array([*indices, 1])
+
+
+def _grid_key(volume: Volume) -> tuple[object, ...]:
+    return volume.data.shape, volume.affine.tobytes()

@@ -1,0 +1,139 @@
+"""Rigid registration by SimpleITK, as an independent check on the built-in method."""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from motion_models.poses import Floats, Pose, about
+from motion_models.scores import RADIUS_MM
+from twin.acquisition.navigator import Volume
+from twin.anatomy.grid import Image
+from twin.registration.interface import ImageRegistration, Result
+from twin.registration.pyramid import FitSettings, Pyramid, blur_widths_mm, contrast
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+_POINTS = (1500, 6000)
+_FIRST_STEP_MM = (2.0, 0.3)
+_LAST_STEP_MM = (0.1, 0.01)
+_SETTLED_MM = 1.0
+
+
+class SimpleITKSettings(FitSettings):
+    """SimpleITK's mean squares and regular-step gradient descent, at two levels of blur."""
+
+    kind: Literal["simpleitk"] = "simpleitk"
+    max_iterations: int = Field(default=200, ge=1, le=10_000)
+    """The most steps at each of the two levels of blur."""
+
+    def build(self, rng: np.random.Generator) -> "SimpleITKRegistration":
+        return SimpleITKRegistration(self)
+
+
+class SimpleITKRegistration(ImageRegistration):
+    """The pose is SimpleITK's own; the built-in least squares only judges how well it fits."""
+
+    def __init__(self, settings: SimpleITKSettings) -> None:
+        self._settings = settings
+
+    def prepare(self, reference: Volume) -> None:
+        self._reference = reference
+        self._pyramid = Pyramid(reference)
+        self._fixed: dict[bytes, tuple[sitk.Image, sitk.Image]] = {}
+
+    def align(self, moving: Volume) -> Result:
+        import SimpleITK as sitk
+
+        if fault := self._pyramid.fault_of(moving):
+            return Result(None, fault)
+        transform = sitk.Euler3DTransform()
+        middle = (np.array(self._reference.data.shape) - 1) / 2
+        transform.SetCenter((self._reference.affine @ [*middle, 1])[:3].tolist())
+        widths = blur_widths_mm(self._reference, moving), blur_widths_mm(moving, self._reference)
+        iterations = steps = 0
+        for level, (fixed_mm, moving_mm) in enumerate(zip(*widths, strict=True)):
+            fixed, mask = self._fixed_at(fixed_mm, _POINTS[level])
+            method = self._method(level, transform, mask)
+            try:
+                method.Execute(fixed, _to_itk(_blurred(moving, moving_mm), moving.affine))
+            except RuntimeError as error:
+                return Result(None, f"SimpleITK: {str(error).splitlines()[-1]}", iterations)
+            steps = method.GetOptimizerIteration()
+            iterations += steps
+
+        pose = _pose_of(transform)
+        fine = self._pyramid.levels_for(moving)[-1]
+        fit = fine.fit(fine.spline_of(contrast(moving.data)), pose)
+        fault = self._settings.fault_of(fit)
+        if not fault and (steps >= self._settings.max_iterations or fit.step_mm > _SETTLED_MM):
+            fault = f"no convergence in {iterations} iterations"
+        return Result(None if fault else pose, fault, iterations)
+
+    def _fixed_at(self, sigma_mm: Floats, points: int) -> tuple["sitk.Image", "sitk.Image"]:
+        """The blurred reference, and a mask of its steepest points away from the edges."""
+        key = sigma_mm.tobytes()
+        if key not in self._fixed:
+            affine = self._reference.affine
+            image = _blurred(self._reference, sigma_mm)
+            slopes = np.gradient(image, *np.linalg.norm(affine[:3, :3], axis=0))
+            steepness = np.pad(np.linalg.norm(slopes, axis=0)[1:-1, 1:-1, 1:-1], 1)
+            least = np.sort(steepness, axis=None)[-min(points, image.size // 3)]
+            mask = (steepness > least).astype(np.uint8)
+            self._fixed[key] = _to_itk(image, affine), _to_itk(mask, affine)
+        return self._fixed[key]
+
+    def _method(
+        self, level: int, transform: "sitk.Transform", mask: "sitk.Image"
+    ) -> "sitk.ImageRegistrationMethod":
+        import SimpleITK as sitk
+
+        method = sitk.ImageRegistrationMethod()
+        method.SetNumberOfThreads(1)
+        method.SetNumberOfWorkUnits(1)
+        method.SetMetricAsMeanSquares()
+        method.SetMetricFixedMask(mask)
+        method.SetMetricUseFixedImageGradientFilter(False)
+        method.SetMetricUseMovingImageGradientFilter(False)
+        method.SetInterpolator(sitk.sitkBSpline if level else sitk.sitkLinear)
+        method.SetOptimizerAsRegularStepGradientDescent(
+            learningRate=_FIRST_STEP_MM[level],
+            minStep=_LAST_STEP_MM[level],
+            numberOfIterations=self._settings.max_iterations,
+            relaxationFactor=0.8,
+            gradientMagnitudeTolerance=1e-12,
+        )
+        method.SetOptimizerScales([RADIUS_MM**2] * 3 + [1.0] * 3)
+        method.SetInitialTransform(transform, inPlace=True)
+        return method
+
+
+def _blurred(volume: Volume, sigma_mm: Floats) -> Image:
+    """Blurred, and scaled to its dark and bright levels, since mean squares allows for no gain."""
+    from scipy import ndimage
+
+    sigmas = sigma_mm / np.linalg.norm(volume.affine[:3, :3], axis=0)
+    image: Image = ndimage.gaussian_filter(contrast(volume.data), sigmas)
+    dark, bright = np.percentile(image, [10, 98])
+    scaled: Image = ((image - dark) / max(bright - dark, 1e-6)).astype(np.float32)
+    return scaled
+
+
+def _to_itk(data: np.ndarray, affine: Floats) -> "sitk.Image":
+    """An image whose physical space is the affine's own, so that the pose needs no conversion."""
+    import SimpleITK as sitk
+
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    image = sitk.GetImageFromArray(data.T)
+    image.SetSpacing(spacing.tolist())
+    image.SetDirection((affine[:3, :3] / spacing).ravel().tolist())
+    image.SetOrigin(affine[:3, 3].tolist())
+    return image
+
+
+def _pose_of(transform: Any) -> Pose:
+    pose = np.eye(4)
+    pose[:3, :3] = np.reshape(transform.GetMatrix(), (3, 3))
+    pose[:3, 3] = transform.GetTranslation()
+    return about(pose, transform.GetCenter())
