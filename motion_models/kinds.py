@@ -1,5 +1,6 @@
 """The kinds of a scenario's `motion` section."""
 
+from motion_models.file import MotionFile
 from motion_models.motion import MotionSettings
 from motion_models.synthetic.presets import (
     Adult,
@@ -17,4 +18,5 @@ KINDS: dict[str, type[MotionSettings]] = {
     "child": Child,
     "nodding": InstructedNodding,
     "synthetic": Synthetic,
+    "file": MotionFile,
 }

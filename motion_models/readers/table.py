@@ -1,0 +1,208 @@
+"""Tables of numbers as people save them: any common separator, titles, empty rows, decimal commas."""
+
+import csv
+import itertools
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from motion_models.motion import MotionError
+from motion_models.poses import Floats
+from motion_models.readers.text import has_content, quoted, refusal
+
+_TITLE_LINES = 200
+_SPACE = " "
+_MISSING = {"", "n/a", "na", "nan", "#n/a", "null", "none"}
+_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?")
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_ERROR = re.compile(r'"?#(N/A|NAME\?|[A-Z]+(/0)?!)')
+_STARTS_AS_NUMBER = re.compile(r"[-+−(]?[.,]?\d")
+
+
+@dataclass(frozen=True)
+class Table:
+    """The rows of a file as text, with their line numbers."""
+
+    path: Path
+    lines: list[int]
+    rows: list[str]
+    separator: str
+    width: int
+    names: Sequence[str] = ()
+
+    def label(self, column: int) -> str:
+        """A column, counted from 0, as messages name it."""
+        return f"column {quoted(self.names[column]) if self.names else column + 1}"
+
+    def column(self, *spellings: str) -> int:
+        """The column of this name, whatever its letter case, spaces and punctuation."""
+        keys = {_key(name) for name in spellings}
+        found = [n for n, name in enumerate(self.names) if _key(name) in keys]
+        if len(found) > 1:
+            found_exactly = [n for n in found if self.names[n].strip() == spellings[0]]
+            if len(found_exactly) != 1:
+                raise MotionError(f"{self.path} has two columns '{spellings[0]}'; rename one")
+            return found_exactly[0]
+        if not found:
+            others = ", ".join(map(quoted, self.names[:12])) + (", …" if self.width > 12 else "")
+            raise MotionError(
+                f"{self.path} has no column '{spellings[0]}', only {others}; add or rename it, or "
+                "name the file's own columns in `columns`"
+            )
+        return found[0]
+
+    def cells(self, columns: Sequence[int]) -> Iterator[list[str]]:
+        """The text of these columns, row by row."""
+        rows = _split(self.rows, self.separator)
+        for count, line in enumerate(self.lines, 1):
+            try:
+                row = next(rows)
+                if (
+                    getattr(rows, "line_num", count) != count
+                ):  # A quotation ran over the line's end.
+                    raise csv.Error
+            except csv.Error:
+                cause = "a quotation mark is out of place; close or remove it"
+                raise refusal(self.path, line, cause) from None
+            if len(row) != self.width and not len(_trimmed(row)) <= self.width < len(row):
+                hint = "; with decimal commas, separate by semicolons" * (self.separator == ",")
+                cause = (
+                    f"{len(row)} values where the table has {self.width}; mend or remove the row"
+                )
+                raise refusal(self.path, line, cause + hint * (len(row) > self.width))
+            yield [row[column] for column in columns]
+
+    def numbers(self, columns: Sequence[int], allow_missing: bool = False) -> Floats:
+        """These columns as (rows, columns) numbers, with NaN for any missing value allowed."""
+        try:
+            cells = itertools.chain.from_iterable(self.cells(columns))
+            values = np.fromiter(map(float, cells), np.float64)
+        except ValueError:
+            values = np.fromiter(self._read_with_care(columns), np.float64)
+        values = values.reshape(-1, len(columns))
+        huge = np.abs(values) > 1e30
+        self.refuse_where(huge, columns, "is infinite or absurdly large")
+        if not allow_missing:
+            self.refuse_where(np.isnan(values), columns, "has no value")
+        return values
+
+    def refuse_where(self, bad: np.ndarray, columns: Sequence[int], cause: str) -> None:
+        """Name the first cell that is marked in a (rows, columns) array."""
+        if bad.any():
+            row, n = divmod(int(bad.argmax()), len(columns))
+            cause = f"{self.label(columns[n])} {cause}; put the right number there"
+            raise refusal(self.path, self.lines[row], cause)
+
+    def _read_with_care(self, columns: Sequence[int]) -> Iterator[float]:
+        comma: tuple[int, str] | None = None
+        has_point, comma_is_decimal = False, self.separator == ";"
+        for line, row in zip(self.lines, self.cells(columns), strict=True):
+            for column, cell in zip(columns, row, strict=True):
+                value = _number(cell)
+                if value is None:
+                    cause = f"{self.label(column)} holds {quoted(cell)}, which is not a number"
+                    raise refusal(self.path, line, f"{cause}; leave only the number there")
+                if "," in cell:
+                    comma = comma or (line, cell)
+                    comma_is_decimal |= not _MAYBE_THOUSANDS.fullmatch(cell.strip())
+                has_point |= "." in cell
+                yield value
+        if comma and (has_point or not comma_is_decimal):
+            raise refusal(
+                self.path,
+                comma[0],
+                f"the comma in {quoted(comma[1])} could mark decimals or thousands; write every "
+                "number with a decimal point and no thousands separator",
+            )
+
+
+def named_table(path: Path, lines: list[str], names: Iterable[str]) -> Table | None:
+    """The table under the line that has most of these column names, if a line has any."""
+    keys = {_key(name) for name in names}
+    best = (0, 0, "", [""])
+    for index, line in enumerate(lines[:_TITLE_LINES]):
+        if line[:1] in "-0123456789" and best[0]:
+            break
+        separators = [mark for mark in "\t;," if mark in line] or [_SPACE]
+        for separator in separators:
+            cells = _first_cells(line.lstrip("# "), separator)
+            count = len(keys.intersection(map(_key, cells)))
+            # Among spaces, one name may be just a word of a title.
+            if count >= max(best[0], 1) and (separator != _SPACE or count > 1):
+                best = (count, index, separator, cells)
+        if _key(line) in keys and best[0] <= 1:
+            best = (1, index, _SPACE, [line])
+    count, index, separator, cells = best
+    return _table(path, lines, index + 1, separator, len(cells), cells) if count else None
+
+
+def unnamed_table(path: Path, lines: list[str], one_column: bool = False) -> Table:
+    """The table that starts at the first line of numbers. In one column, commas separate nothing."""
+    for index, line in enumerate(lines):
+        if _ERROR.match(line):
+            raise refusal(path, index + 1, "a spreadsheet's error stands in place of a number")
+        if not has_content(line):
+            continue
+        separator = _separator(line, one_column)
+        cells = _first_cells(line, separator)
+        numbers = sum(_number(cell) is not None for cell in cells if cell.strip())
+        # A first row with a fault in it must be refused, not passed over as a title.
+        if 2 * numbers > len(cells) or all(_STARTS_AS_NUMBER.match(cell) for cell in cells):
+            return _table(path, lines, index, separator, len(cells))
+    raise MotionError(f"{path} has no rows of numbers; check the path and the format")
+
+
+def _separator(line: str, one_column: bool) -> str:
+    if ";" in line:
+        return ";"
+    words = line.replace('"', " ").split()
+    commas_are_decimal = all(_number(word) is not None for word in words)
+    return _SPACE if "," not in line or (commas_are_decimal and (one_column or words[1:])) else ","
+
+
+def _table(
+    path: Path, lines: list[str], first: int, separator: str, width: int, names: Sequence[str] = ()
+) -> Table:
+    # A spreadsheet's errors, such as #DIV/0!, look like comments and are not.
+    kept = [n for n in range(first, len(lines)) if has_content(lines[n]) or _ERROR.match(lines[n])]
+    if not kept:
+        raise MotionError(f"{path} has a header and no rows; export it again")
+    return Table(path, [n + 1 for n in kept], [lines[n] for n in kept], separator, width, names)
+
+
+def _split(rows: Iterable[str], separator: str) -> Iterator[list[str]]:
+    if separator == _SPACE:
+        return (row.replace('"', " ").split() for row in rows)
+    return csv.reader(rows, delimiter=separator, skipinitialspace=True, strict=True)
+
+
+def _first_cells(line: str, separator: str) -> list[str]:
+    try:
+        return _trimmed(next(_split([line], separator), []))
+    except csv.Error:
+        return [line]
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    end = len(cells)
+    while end and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def _number(cell: str) -> float | None:
+    text = cell.strip().lower().replace("−", "-")
+    if text in _MISSING:
+        return math.nan
+    try:
+        return float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
+    except ValueError:
+        return None

@@ -1,0 +1,86 @@
+"""The lines of a user's text file, within the limits on its size."""
+
+import functools
+import itertools
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
+
+from motion_models.motion import MotionError
+
+MAX_BYTES = 256_000_000
+MAX_LINES = 1_000_000
+MAX_LINE_LENGTH = 500_000
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def refusal(path: Path, line: int, cause: str) -> MotionError:
+    """An error about one line, counted from 1."""
+    return MotionError(f"{path}, line {line}: {cause}")
+
+
+def quoted(text: str) -> str:
+    """A user's text, short enough for a message."""
+    text = text.strip()
+    return repr(text if len(text) <= 40 else text[:40] + "…")
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    if not path.is_file():
+        cause = "is not a file" if path.exists() else "does not exist"
+        raise MotionError(f"{path} {cause}; check the path")
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def read_lines(path: Path) -> list[str]:
+    """Every line, with its line end."""
+    size, _ = _stamp(path)
+    if size > MAX_BYTES:
+        raise MotionError(
+            f"{path} has {size / 1e6:.0f} MB and the limit is {MAX_BYTES / 1e6:.0f} MB; "
+            "keep only the rows and columns that you need"
+        )
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            pieces = iter(functools.partial(file.readline, MAX_LINE_LENGTH), "")
+            lines = list(itertools.islice(pieces, MAX_LINES + 1))
+    except OSError as error:
+        raise MotionError(f"{path} cannot be read: {error.strerror}") from error
+    if any("\0" in line for line in lines[:3]):
+        raise MotionError(f"{path} is not UTF-8 text; save or export it as that (CSV UTF-8)")
+    if len(lines) > MAX_LINES:
+        raise MotionError(f"{path} has more than {MAX_LINES:,} lines, the limit; cut or thin it")
+    if max(map(len, lines), default=0) >= MAX_LINE_LENGTH:
+        raise MotionError(
+            f"{path} has a line of {MAX_LINE_LENGTH:,} characters or more, the limit; "
+            "give each sample its own line"
+        )
+    if not any(map(str.strip, lines)):
+        raise MotionError(f"{path} is empty; export it again")
+    return lines
+
+
+def has_content(line: str) -> bool:
+    """False for comments, code fences, and rows of nothing but separators."""
+    return line.lstrip(' \t\n\xa0,;"')[:1] not in ("", "#", "`")
+
+
+def cached_by_file(read: Callable[Concatenate[Path, P], T]) -> Callable[Concatenate[Path, P], T]:
+    """Remember what `read` returns until the file's size or time of change differs."""
+
+    def stamped(path: Path, _: Hashable, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return read(path, *args, **kwargs)
+
+    # A whole cohort of fMRI traces is worth keeping; a cohort of tracker logs would fill memory.
+    small, large = functools.lru_cache(256)(stamped), functools.lru_cache(2)(stamped)
+
+    @functools.wraps(read)
+    def cached(path: Path, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        stamp = _stamp(path)
+        remembered: Callable[..., T] = small if stamp[0] < 500_000 else large
+        return remembered(path, (path.absolute(), stamp), *args, **kwargs)
+
+    return cached

@@ -1,0 +1,47 @@
+"""Figures that describe a trace."""
+
+import numpy as np
+
+from motion_models.poses import Floats, Pose, invert, to_euler
+from motion_models.recording import Recording
+from motion_models.scores import scores
+from motion_models.trace import Playback, Trace
+
+STEP_S = 5.0
+"""About one TR of a 3D FLAIR: the time over which motion decides a repeat."""
+_FRAMEWISE_RADIUS_MM = 50
+
+
+def steps_mm(poses: Pose) -> Floats:
+    """The default score from each pose to the next."""
+    return scores(poses[:-1], poses[1:])
+
+
+def steps_in_5_s_mm(trace: Trace) -> Floats:
+    """The score over each whole 5 s of the trace, interpolated linearly."""
+    return steps_mm(Playback(trace).poses(np.arange(trace.duration_s // STEP_S + 1) * STEP_S))
+
+
+def framewise_mm(poses: Pose) -> Floats:
+    """Power's framewise displacement, as FSL computes it from its own six parameters.
+
+    That is the sum of their absolute changes, with the turns as arcs on a radius of 50 mm.
+    """
+    turns_rad = np.unwrap(np.radians(to_euler(poses)[:, 3:]), axis=0)
+    six = np.hstack([invert(poses)[:, :3, 3], _FRAMEWISE_RADIUS_MM * turns_rad])
+    displacement: Floats = np.abs(np.diff(six, axis=0)).sum(axis=1)
+    return displacement
+
+
+def series(found: Recording) -> dict[str, Floats]:
+    """Every measure of the movement between samples, by name."""
+    trace = found.trace
+    steps = steps_mm(trace.poses)
+    return {
+        "step_mm": steps,
+        "step_in_5_s_mm": steps_in_5_s_mm(trace),
+        "speed_mm_per_s": steps / np.diff(trace.times_s),
+        # It depends slightly on the reference pose, so it is taken against the file's own.
+        "framewise_displacement_mm": framewise_mm(trace.poses @ found.first_pose),
+        "from_start_mm": scores(trace.poses[0], trace.poses),
+    }
