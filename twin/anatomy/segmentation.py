@@ -14,6 +14,7 @@ from twin.anatomy.grid import Grid, Image
 from twin.anatomy.head import CROWN_MM
 
 _CSF_LAYER_MM = 2.5
+_LINING_MM = 2.0
 _NECK_FADE_MM = 8.0
 
 
@@ -21,15 +22,17 @@ def tissue_fractions(t1: Image, brain: NDArray[np.bool_], voxel_mm: Floats) -> d
     """Each tissue's share of each voxel, for arrays in RAS order."""
     csf, grey, white = _pure_intensities(t1[brain])
     outside_mm = ndimage.distance_transform_edt(~brain, sampling=voxel_mm)
-    cranium = _ramp(ndimage.gaussian_filter(outside_mm, 1.0), _CSF_LAYER_MM + 1, _CSF_LAYER_MM - 1)
+    cranium = _ramp(ndimage.gaussian_filter(outside_mm, 1.0 / voxel_mm), _CSF_LAYER_MM + 1, _CSF_LAYER_MM - 1)
 
     # A pure tissue varies a little in intensity, so each keeps a plateau.
     solid = _ramp(t1, csf + 0.1 * (grey - csf), grey - 0.1 * (grey - csf))
     myelin = _ramp(t1, grey + 0.15 * (white - grey), white - 0.15 * (white - grey))
     myelin *= _ramp(outside_mm, 2.0, 0.0)
     # Where white matter meets a ventricle, their mixture is as bright as grey matter.
-    lining = (ndimage.maximum_filter(myelin, 5) > 0.9) & (ndimage.minimum_filter(solid, 5) < 0.05)
-    lining = ndimage.gaussian_filter((lining & brain).astype(np.float32), 0.7)
+    near = 2 * (_LINING_MM // voxel_mm).astype(int) + 1
+    lining = ndimage.maximum_filter(myelin, near) > 0.9
+    lining &= ndimage.minimum_filter(solid, near) < 0.05
+    lining = ndimage.gaussian_filter((lining & brain).astype(np.float32), 0.7 / voxel_mm)
     solid += lining * (_ramp(t1, csf, white) - solid)
     myelin += lining * (1 - myelin)
     fluid = np.where(brain, 1 - solid, (1 - solid) * _ramp(t1, 0.3 * csf, 0.8 * csf))

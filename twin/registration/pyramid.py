@@ -23,9 +23,9 @@ _MIN_OVERLAP = 0.5
 class FitSettings(RegistrationSettings):
     """When the fit of two images is too poor to give a pose."""
 
-    max_unexplained: float = Field(default=0.15, gt=0, le=1)
+    max_unexplained: float = Field(default=0.1, gt=0, le=1)
     """It fails if more than this share of the image's variance is left after alignment."""
-    max_uncertainty_mm: float = Field(default=0.5, gt=0, le=100)
+    max_uncertainty_mm: float = Field(default=0.35, gt=0, le=100)
     """It fails if the misfit gives the pose a standard error above this."""
     max_turn_deg: float = Field(default=30, gt=0, le=90)
     """It fails if it finds a larger turn than this, where a round head could fit wrongly."""

@@ -115,8 +115,10 @@ def _blurred(volume: Volume, sigma_mm: Floats) -> Image:
 
     sigmas = sigma_mm / np.linalg.norm(volume.affine[:3, :3], axis=0)
     image: Image = ndimage.gaussian_filter(contrast(volume.data), sigmas)
-    dark, bright = np.percentile(image, [10, 98])
-    scaled: Image = ((image - dark) / max(bright - dark, 1e-6)).astype(np.float32)
+    image -= np.percentile(image, 10)
+    # Unlike a high percentile, this level does not depend on how much air is in view.
+    bright = float((image**3).sum()) / max(float((image**2).sum()), 1e-30)
+    scaled: Image = image / max(bright, 1e-6)
     return scaled
 
 

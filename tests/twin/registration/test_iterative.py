@@ -1,0 +1,142 @@
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from motion_models.poses import from_euler, mean_pose
+from motion_models.scores import score
+from twin.acquisition.navigator import KINDS as NAVIGATORS
+from twin.acquisition.navigator import Volume
+from twin.acquisition.renderer import NavigatorRenderer
+from twin.anatomy.procedural import procedural_head
+from twin.anatomy.settings import Colin27Settings
+from twin.anatomy.variation import varied_head
+from twin.registration.kinds import KINDS
+from twin.registration.splines import read_spline
+
+REACH = np.array([1, 1, 1, 0.5, 0.5, 0.5])
+POSE = from_euler([3, -2, 4, 2, -3, 1.5])
+BOTH = pytest.mark.parametrize("method", ["iterative", "simpleitk"])
+
+
+@cache
+def head_named(name):
+    rng = np.random.default_rng(77)
+    if name == "procedural":
+        return procedural_head(rng, 2.5)
+    colin27 = Colin27Settings().load()
+    return varied_head(colin27, rng, 2.5) if name == "varied" else colin27
+
+
+@cache
+def renderer_of(head, **navigator):
+    settings = NAVIGATORS.parse(navigator)
+    return NavigatorRenderer(head_named(head), settings), settings.matrix[2]
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(8)
+
+
+@pytest.fixture
+def image(rng):
+    def render(poses, signal=1.0, head="colin27", **navigator):
+        renderer, partitions = renderer_of(head, **navigator)
+        return renderer.render(np.broadcast_to(poses, (partitions, 4, 4)), np.eye(4), signal, rng)
+
+    return render
+
+
+def prepared(reference, method="iterative", **keys):
+    registration = KINDS.parse({"kind": method, **keys}).build(np.random.default_rng(0))
+    registration.prepare(reference)
+    return registration
+
+
+def test_splines_are_read_as_scipy_reads_them(rng):
+    spline = rng.random((9, 10, 11), np.float32)
+    points = rng.uniform(0, 6, (3, 50)).astype(np.float32)
+    points[0, :3] = -4, 0.75, 40
+    out = np.empty((2, 50), np.float32)
+    read_spline(spline, np.eye(4), points, np.float32([0.5, 1e-6, 1e-6]), out)
+    expected = ndimage.map_coordinates(spline, points + 1, order=3, prefilter=False)
+    np.testing.assert_allclose(out[0, 3:], expected[3:], atol=1e-5)
+    np.testing.assert_allclose(out[1, :3], [0, 0.5, 0])
+
+
+@pytest.mark.parametrize("head", ["colin27", "varied", "procedural"])
+def test_fat_navigators_of_any_head_are_registered_to_the_target(head, image, rng):
+    registration = prepared(image(np.eye(4), head=head))
+    poses = from_euler(rng.uniform(-1, 1, (40, 6)) * np.outer(np.repeat([1, 10], 20), REACH))
+    errors = [score(pose, registration.align(image(pose, head=head)).pose) for pose in poses]
+    assert np.median(errors) <= 0.12
+    assert np.percentile(errors, 95) <= 0.25
+
+
+@pytest.mark.parametrize(("kind", "limit_mm"), [("fat", 0.3), ("water", 0.6)])
+def test_a_third_of_the_signal_raises_no_false_alarm(kind, limit_mm, image):
+    registration = prepared(image(np.eye(4), kind=kind))
+    for _ in range(50):
+        result = registration.align(image(np.eye(4), 1 / 3, kind=kind))
+        assert score(np.eye(4), result.pose) < limit_mm
+
+
+@BOTH
+@pytest.mark.parametrize(("kind", "signal"), [("fat", 1), ("fat", 1 / 3), ("water", 1)])
+def test_a_known_pose_is_found(method, kind, signal, image):
+    result = prepared(image(np.eye(4), kind=kind), method).align(image(POSE, signal, kind=kind))
+    assert score(POSE, result.pose) < 0.5
+    assert result.iterations > 0
+
+
+def test_a_head_that_drifts_during_the_navigator_gives_its_mean_pose(image):
+    poses = from_euler(np.outer(np.linspace(0, 1, 23), [3, -2, 2, 2, 1, -2]))
+    assert score(mean_pose(poses), prepared(image(np.eye(4))).align(image(poses)).pose) < 0.25
+
+
+@BOTH
+def test_the_moving_image_may_be_on_another_oblique_grid(method, image):
+    fov = from_euler([2, 3, -4, 8, -5, 12])
+    seen = image(np.linalg.inv(fov) @ POSE, matrix=(52, 56, 30), voxel_mm=(4.5, 4.5, 6.0))
+    reorder = np.array([[0, -1, 0, 51], [0, 0, 1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
+    moving = Volume(seen.data[::-1].transpose(2, 0, 1), fov @ seen.affine @ reorder)
+    assert score(POSE, prepared(image(np.eye(4)), method).align(moving).pose) < 0.4
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("level", "reason"), [(0, "blank"), (7, "blank"), (np.nan, "NaN"), (np.inf, "NaN")]
+)
+def test_a_useless_image_fails_with_its_reason(method, level, reason, image):
+    good = image(np.eye(4))
+    bad = Volume(np.full_like(good.data, level), good.affine)
+    for result in prepared(good, method).align(bad), prepared(bad, method).align(good):
+        assert result.pose is None
+        assert reason in result.failure
+
+
+@BOTH
+def test_noise_gives_no_pose(method, image):
+    noise, good = image(np.eye(4), 0), image(np.eye(4))
+    for reference, moving in (good, noise), (noise, good), (noise, image(np.eye(4), 0)):
+        result = prepared(reference, method, max_iterations=30).align(moving)
+        assert result.pose is None
+        assert result.failure
+
+
+@pytest.mark.parametrize("kind", ["fat", "water"])
+def test_motion_beyond_the_capture_range_is_never_a_wrong_pose(kind, image, rng):
+    registration = prepared(image(np.eye(4), head="procedural", kind=kind))
+    poses = from_euler(rng.uniform(-1, 1, (40, 6)) * [40, 40, 40, 30, 30, 180])
+    results = [registration.align(image(pose, head="procedural", kind=kind)) for pose in poses]
+    assert sum(result.pose is None for result in results) > 20
+    for pose, result in zip(poses, results, strict=True):
+        assert result.failure if result.pose is None else score(pose, result.pose) < 1
+
+
+@BOTH
+def test_a_search_cut_short_is_a_failure(method, image):
+    result = prepared(image(np.eye(4)), method, max_iterations=1).align(image(POSE))
+    assert result.pose is None
