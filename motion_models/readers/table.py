@@ -18,7 +18,7 @@ _TITLE_LINES = 200
 _SPACE = " "
 _MISSING = {"", "n/a", "na", "nan", "#n/a", "null", "none"}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _ERROR = re.compile(r'"?#(N/A|NAME\?|[A-Z]+(/0)?!)')
 _STARTS_AS_NUMBER = re.compile(r"[-+−(]?[.,]?\d")
 
@@ -66,7 +66,7 @@ class Table:
                 ):  # A quotation ran over the line's end.
                     raise csv.Error
             except csv.Error:
-                cause = "a quotation mark is out of place; close or remove it"
+                cause = "a quotation does not end where its cell and line do; close or remove it"
                 raise refusal(self.path, line, cause) from None
             if len(row) != self.width and not len(_trimmed(row)) <= self.width < len(row):
                 hint = "; with decimal commas, separate by semicolons" * (self.separator == ",")
@@ -98,26 +98,30 @@ class Table:
             raise refusal(self.path, self.lines[row], cause)
 
     def _read_with_care(self, columns: Sequence[int]) -> Iterator[float]:
-        comma: tuple[int, str] | None = None
-        has_point, comma_is_decimal = False, self.separator == ";"
+        # For each mark, the first cell such as 1,234, and whether any cell shows it to be decimal.
+        doubtful: dict[str, tuple[int, str]] = {}
+        decimal: set[str] = set()
         for line, row in zip(self.lines, self.cells(columns), strict=True):
             for column, cell in zip(columns, row, strict=True):
                 value = _number(cell)
                 if value is None:
                     cause = f"{self.label(column)} holds {quoted(cell)}, which is not a number"
-                    raise refusal(self.path, line, f"{cause}; leave only the number there")
-                if "," in cell:
-                    comma = comma or (line, cell)
-                    comma_is_decimal |= not _MAYBE_THOUSANDS.fullmatch(cell.strip())
-                has_point |= "." in cell
+                    raise refusal(self.path, line, f"{cause}; write it plainly, as in -1234.5")
+                if mark := "," if "," in cell else "." if "." in cell else "":
+                    if _MAYBE_THOUSANDS.fullmatch(cell.strip()):
+                        doubtful.setdefault(mark, (line, cell))
+                    else:
+                        decimal.add(mark)
                 yield value
-        if comma and (has_point or not comma_is_decimal):
-            raise refusal(
-                self.path,
-                comma[0],
-                f"the comma in {quoted(comma[1])} could mark decimals or thousands; write every "
-                "number with a decimal point and no thousands separator",
-            )
+        seen = {*doubtful, *decimal}
+        for mark, (line, cell) in doubtful.items():
+            if len(seen) > 1 or (mark == "," and not decimal and self.separator != ";"):
+                raise refusal(
+                    self.path,
+                    line,
+                    f"the '{mark}' in {quoted(cell)} could mark decimals or thousands; write every "
+                    "number with a decimal point and no thousands separator",
+                )
 
 
 def named_table(path: Path, lines: list[str], names: Iterable[str]) -> Table | None:
@@ -134,7 +138,7 @@ def named_table(path: Path, lines: list[str], names: Iterable[str]) -> Table | N
             # Among spaces, one name may be just a word of a title.
             if count >= max(best[0], 1) and (separator != _SPACE or count > 1):
                 best = (count, index, separator, cells)
-        if _key(line) in keys and best[0] <= 1:
+        if separators == [_SPACE] and _key(line) in keys and best[0] <= 1:
             best = (1, index, _SPACE, [line])
     count, index, separator, cells = best
     return _table(path, lines, index + 1, separator, len(cells), cells) if count else None

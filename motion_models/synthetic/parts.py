@@ -3,10 +3,10 @@
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from motion_models.poses import Floats
 from motion_models.settings import Settings
@@ -80,6 +80,14 @@ class _Stepping(Part):
     """The point turned about, or `head` for where heads pivot."""
     duration_s: Seconds = 0
     """How long a step takes."""
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        if self.model_fields_set.isdisjoint({"shift_mm", "turn_deg"}):
+            raise ValueError(
+                "give the step's size as shift_mm or turn_deg, as in shift_mm: [3, 0, 0]"
+            )
+        return self
 
     def _steps(self, times_s: Floats) -> Floats:
         change = changes([*self.shift_mm, *self.turn_deg], self.pivot_mm)

@@ -152,10 +152,10 @@ class Adult(_Person):
     population = _Population(
         "the fMRI realignment of 224 young adults at rest (OpenNeuro ds002790)",
         breaths_per_min=15,
-        unrest_mm=_Trait(0.07, 0.2, 0.35),
+        unrest_mm=_Trait(0.079, 0.15, 0.33),
         jerks_per_min=_Trait(0.8, 0.5, 0.5),
-        jerk_mm=_Trait(0.18, 0.4, 0.7),
-        drift_mm_per_min=_Trait(0.1, 0.7, 0.7),
+        jerk_mm=_Trait(0.175, 0.15, 0.62),
+        drift_mm_per_min=_Trait(0.087, 0.45, 0.7),
     )
 
 
@@ -166,10 +166,10 @@ class Elderly(_Person):
     population = _Population(
         "the fMRI realignment of 50 younger and older adults at a task (OpenNeuro ds003745)",
         breaths_per_min=16,
-        unrest_mm=_Trait(0.1, 0.45, 0.75),
-        jerks_per_min=_Trait(1.5, 0.6, 0.6),
-        jerk_mm=_Trait(0.35, 0.7, 0.9),
-        drift_mm_per_min=_Trait(0.18, 0.7, 0.7),
+        unrest_mm=_Trait(0.106, 0.4, 0.75),
+        jerks_per_min=_Trait(1.5, 0.6, 1.0),
+        jerk_mm=_Trait(0.3, 0.65, 0.75),
+        drift_mm_per_min=_Trait(0.16, 0.6, 0.7),
     )
 
 
@@ -180,8 +180,8 @@ class Child(_Person):
     population = _Population(
         "the mean framewise displacement of 139 five-year-olds (OpenNeuro ds003604)",
         breaths_per_min=22,
-        unrest_mm=_Trait(0.22, 0.5, 0.7),
-        jerks_per_min=_Trait(3, 0.6, 0.7),
+        unrest_mm=_Trait(0.23, 0.45, 0.9),
+        jerks_per_min=_Trait(3, 0.6, 0.8),
         jerk_mm=_Trait(1.1, 0.5, 0.5),
         drift_mm_per_min=_Trait(0.3, 0.7, 0.7),
     )

@@ -39,6 +39,8 @@ def _read(path: Path) -> Floats:
     table.refuse_where(np.isnan(values) & ~empty, column, "has no value")
     table.refuse_where(values < 0, column, "is negative")
     table.refuse_where(values > MAX_LATENCY_MS, column, f"is over {MAX_LATENCY_MS:,} ms, the limit")
+    # Beside poses, a zero in the first row is the reference, which nothing had to register.
+    empty[0] |= "x_mm" in table.names and values[0, 0] == 0
     latencies_ms = values[~empty]
     if not len(latencies_ms):
         raise MotionError(f"{path} has no value under {_COLUMN}; check the file")

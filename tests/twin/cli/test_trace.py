@@ -1,0 +1,91 @@
+import json
+
+import numpy as np
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from twin.cli.trace import trace
+from twin.errors import INPUT_ERRORS
+
+app = typer.Typer()
+app.command()(trace)
+FSL = "run.par --format fsl --interval-s 5"
+
+
+def run(arguments):
+    result = CliRunner().invoke(app, arguments.split(), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "run.par").write_text("0 0 0 5 0 0\n0 0 0 7 0 0\n0 0 0 7 0 -0.5\n")
+    return tmp_path
+
+
+def test_json_gives_steps_speeds_and_framewise_displacement():
+    summary = json.loads(run(f"{FSL} --json"))
+    assert (summary["samples"], summary["duration_s"]) == (3, 10)
+    assert summary["step_mm"]["max"] == 2
+    assert summary["speed_mm_per_s"]["max"] == 0.4
+    assert summary["framewise_displacement_mm"]["mean"] == 1.25
+    assert summary["steps_in_5_s_over_1_mm_percent"] == 50
+    assert summary["ranges"]["z_mm"] == [0, 0.5]
+
+
+def test_a_trace_under_5_s_has_no_step_in_5_s():
+    arguments = "run.par --format fsl --interval-s 1"
+    assert json.loads(run(f"{arguments} --json"))["step_in_5_s_mm"] is None
+    assert "Framewise displacement" in run(arguments)
+
+
+def test_out_converts_and_plots_and_replaces_nothing_unless_forced(folder):
+    run(f"{FSL} --out new/head.csv")
+    table = np.loadtxt(folder / "new/head.csv", delimiter=",", skiprows=1)
+    assert table.tolist() == [[0] * 7, [5, 2, 0, 0, 0, 0, 0], [10, 2, 0, 0.5, 0, 0, 0]]
+    assert (folder / "new/head.png").read_bytes().startswith(b"\x89PNG")
+    (folder / "new/head.csv").write_text("mine")
+    with pytest.raises(INPUT_ERRORS, match="--force"):
+        run(f"{FSL} --out new/head.csv")
+    assert (folder / "new/head.csv").read_text() == "mine"
+    run(f"{FSL} --out new/head.csv --plot head.svg --force")
+    assert json.loads(run("new/head.csv --json"))["step_mm"]["max"] == 2
+
+
+def test_columns_axes_and_a_name_with_markup_reach_the_output(folder):
+    (folder / "[b]$x^$.csv").write_text(
+        "t,a,y_mm,z_mm,qx,qy,qz,w\n0,0,0,0,0,0,0,1\n20,3,0,0,0,0,0,1"
+    )
+    arguments = "[b]$x^$.csv --column time_ms=t --column x_cm=a --column qw=w --axes lps"
+    output = run(f"{arguments} --plot a.svg")
+    assert "[b]$x^$.csv" in output
+    assert "0.02 s apart" in output
+    assert "-30.000" in output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run.par --out a.csv", "needs its format"),
+        ("run.par --format fsl --out a.csv", "--interval-s"),
+        ("run.par --format fls", "--format: .*'fsl'"),
+        ("run.par --format fsl --interval-s -1", "--interval-s: "),
+        ("run.par --format spm --interval-s 2 --out a.csv", "likely format is fsl"),
+        ("run.par --column x_mm", "x_m=PosX"),
+        (f"{FSL} --out a.csv --plot a.doc", r"\.png"),
+        ("gone.csv --out a.csv", "does not exist"),
+    ],
+)
+def test_bad_input_is_named_and_nothing_is_written(folder, arguments, message):
+    with pytest.raises(INPUT_ERRORS, match=message):
+        run(arguments)
+    assert [path.name for path in folder.iterdir()] == ["run.par"]
+
+
+def test_not_even_force_writes_over_the_input(folder):
+    (folder / "run.par").rename("run.csv")
+    with pytest.raises(INPUT_ERRORS, match="being read"):
+        run("run.csv --format fsl --interval-s 2 --out run.csv --force")

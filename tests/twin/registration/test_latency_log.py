@@ -1,0 +1,81 @@
+import subprocess
+import sys
+
+import pytest
+
+from motion_models.file import MotionFile
+from twin.errors import InputError
+from twin.registration.latency_log import read_latency_log
+
+
+@pytest.fixture
+def log(tmp_path):
+    def save(text):
+        (tmp_path / "log.csv").write_bytes(text.encode())
+        return tmp_path / "log.csv"
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "275.5\n1280\n262.25",
+        "\ufeff275.5\r\n\r\n1280\r\n262.25\r\n",
+        "Latencies, day 2\n275,5\n1280\n262,25\n",
+        "275,5\n1280,0\n262,25\n",
+        "275.5,\n1280,\n262.25,\n,\n",
+        "Latency (ms)\n275,5\n1280\n262,25\n",
+        "latency_ms,\n275.5,\n1280,\n262.25,\n",
+        "Scanner 3\n\nshot; LATENCY_MS ;\n1;275,5;\n;;\n2;1280;\n3;262,25;\n",
+        'note,latency_ms\nreference,\n"a, b",275.5\n,1280\nc,262.25\n',
+    ],
+)
+def test_a_log_as_people_save_it_gives_its_latencies(log, text):
+    assert read_latency_log(log(text)).tolist() == [275.5, 1280, 262.25]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("275\n\n-3\n", "line 3: column 1 is negative"),
+        ("latency_ms\n275\n1e9\n", "line 3: .* the limit"),
+        ("latency_ms\n275\nnan\n", "line 3: .* has no value"),
+        ("275\ntimeout\n", "line 2: column 1 holds 'timeout'"),
+        ("275\n1,280\n", "line 2: .* decimals or thousands"),
+        ("1,275\n2,80\n3,290\n", "decimals or a second column"),
+        ("shot,ms\n9,275\n2,80\n", "decimals or a second column"),
+        ("1 275\n2 280\n", "none is named latency_ms"),
+        ("latency_us\n27500\n", "another unit"),
+        ("0.275\n0.28\n", "look like seconds"),
+        ("shot,latency_ms\n1,\n", "no value under"),
+        ("", "is empty"),
+    ],
+)
+def test_a_fault_is_refused_by_name(log, text, message):
+    with pytest.raises(InputError, match=rf"log\.csv.*{message}"):
+        read_latency_log(log(text))
+
+
+@pytest.mark.parametrize("reference", ["", "0"])
+def test_the_output_of_register_is_both_a_trace_and_a_log(log, reference):
+    path = log(
+        "time_s,x_mm,y_mm,z_mm,rx_deg,ry_deg,rz_deg,latency_ms\n"
+        f"0,0,0,0,0,0,0,{reference}\n5,1,0,0,0,0,0,0.9\n10,2,0,0,0,0,0,0.8\n"
+    )
+    assert read_latency_log(path).tolist() == [0.9, 0.8]
+    assert MotionFile(path=path).read().trace.poses[:, 0, 3].tolist() == [0, 1, 2]
+
+
+def test_a_log_is_parsed_again_only_when_it_changes(log):
+    path = log("275\n")
+    assert read_latency_log(path) is read_latency_log(path)
+    assert read_latency_log(log("275\n280\n")).tolist() == [275, 280]
+
+
+def test_reading_needs_no_pandas(log):
+    code = (
+        "import sys, pathlib; from twin.registration.latency_log import read_latency_log; "
+        "read_latency_log(pathlib.Path(sys.argv[1])); sys.exit('pandas' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code, log("275\n")], check=False).returncode == 0
