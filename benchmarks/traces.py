@@ -73,9 +73,8 @@ def main() -> None:
         print(f"Most memory for the longest: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
         tracemalloc.stop()
         for settings in (child, MotionFile(path=Path(folder, f"{ROWS[1]}.csv"))):
-            print(
-                f"Motion for one scan, {settings.kind}: {best_ms(partial(one_scan, settings), 50):.2f} ms"
-            )
+            scan_ms = best_ms(partial(one_scan, settings), repeats=50)
+            print(f"Motion for one scan, {settings.kind}: {scan_ms:.2f} ms")
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ class MotionFile(MotionSettings):
     format: Format | None = None
     """By default `csv` with `columns`, else `twin` for a .csv and `fmriprep` for a .tsv."""
     interval_s: float | None = Field(default=None, ge=1e-4, le=MAX_INTERVAL_S)
-    """Time between samples, for a file with no times. By default a BIDS sidecar's RepetitionTime."""
+    """Time between samples, for a file with no times. By default from a BIDS sidecar."""
     between_samples: BetweenSamples = "linear"
     """`linear` moves steadily from sample to sample; `jerk` makes each step in 200 ms."""
     centre_mm: Millimetres | None = None

@@ -41,8 +41,12 @@ def recording(
     count = len(samples.lines)
     kept = np.arange(count) if samples.lost is None else np.flatnonzero(~samples.lost)
     if len(kept) < 2:
-        raise MotionError(f"{path} has {len(kept)} poses, and a trace needs two; check the file")
-    times_s = np.arange(count) * (interval_s or 0.0) if samples.times_s is None else samples.times_s
+        raise MotionError(
+            f"{path} has {('no', 'one')[len(kept)]} pose, and a trace needs two; check the file"
+        )
+    times_s = samples.times_s
+    if times_s is None:
+        times_s = np.arange(count, dtype=np.float64) * (interval_s or 0.0)
     usual_s = _usual_interval_s(path, times_s, samples.lines)
     if interval_s and abs(interval_s / usual_s - 1) > 0.01:
         raise MotionError(
@@ -65,11 +69,11 @@ def recording(
             f"a gap: {missing_s[n]:.4g} s are missing since line {samples.lines[kept[n]]}, and at "
             f"most {limit_s:.4g} s are bridged; cut the file there, or raise max_dropout_s",
         )
-    trace = Trace(times_s[kept], samples.poses[kept]).from_start()
-    trace.times_s.flags.writeable = trace.poses.flags.writeable = False
+    poses = samples.poses if len(kept) == count else samples.poses[kept]
+    trace = Trace(times_s[kept], poses).from_start()
     trimmed = count - 1 - int(kept[-1] - kept[0])
     dropouts_s = np.maximum(missing_s[is_dropout], 0)
-    return Recording(trace, samples.poses[kept[0]].copy(), usual_s, dropouts_s, trimmed)
+    return Recording(trace, poses[0].copy(), usual_s, dropouts_s, trimmed)
 
 
 def check_size(path: Path, samples: Samples, found: Recording) -> None:
@@ -96,8 +100,8 @@ def _usual_interval_s(path: Path, times_s: Floats, lines: list[int]) -> float:
         raise refusal(
             path,
             lines[n + 1],
-            f"time {fault}, from {times_s[n]:.12g} s to {times_s[n + 1]:.12g} s; keep one recording "
-            "in a file, in order, with enough digits to tell its times apart",
+            f"time {fault}, from {times_s[n]:.12g} s to {times_s[n + 1]:.12g} s; keep one "
+            "recording in a file, in order, with enough digits to tell its times apart",
         )
     if times_s[-1] - times_s[0] > MAX_DURATION_S:
         raise MotionError(

@@ -1,5 +1,6 @@
 """Sampled motion, and how it is played between and beyond its samples."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +11,11 @@ from motion_models.poses import Floats, Pose, invert, set_turn, to_vector
 
 BetweenSamples = Literal["linear", "jerk"]
 JERK_S = 0.2
+
+
+def chunks(count: int) -> Iterator[slice]:
+    """Rows in runs short enough that their intermediate results stay in the processor's cache."""
+    return (slice(start, start + 2048) for start in range(0, count, 2048))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +46,10 @@ class Playback:
 
     def __init__(self, trace: Trace, between_samples: BetweenSamples = "linear") -> None:
         self._times_s = np.asarray(trace.times_s - trace.times_s[0], dtype=np.float64)
-        self._poses = np.array(trace.poses, dtype=np.float64, order="C")
-        self._steps = to_vector(self._poses[1:] @ invert(self._poses[:-1]))
+        self._poses = np.ascontiguousarray(trace.poses, dtype=np.float64)
+        self._steps = np.empty((len(self._poses) - 1, 6))
+        for rows in chunks(len(self._steps)):
+            self._steps[rows] = to_vector(self._poses[1:][rows] @ invert(self._poses[:-1][rows]))
         self._steps[:, :3] = np.diff(self._poses[:, :3, 3], axis=0)
         self._longest_move_s = JERK_S if between_samples == "jerk" else np.inf
 

@@ -54,7 +54,7 @@ def read(path: Path, columns: Columns, turn_order: str, check: bool) -> Samples:
     values = table.numbers(indices, allow_missing=True) * [KEYS[key][1] for key in columns]
     end = 7 if "qw" in columns else 6
     missing = np.isnan(values)
-    lost = missing[:, :end].all(axis=1)
+    lost = np.asarray(missing[:, :end].all(axis=1))
     missing[lost, :end] = False
     table.refuse_where(missing, indices, "has no value")
     values[lost, :end] = [0, 0, 0, 0, 0, 0, 1][:end]

@@ -16,7 +16,7 @@ MAX_TURN_DEG = 40
 # Between samples, real heads turn (in mm on the sphere) about as far as they shift. A wrong unit
 # changes that ratio 57-fold, and a wrong order far more.
 MAX_IMBALANCE = 15
-OVERRIDE = "If the file is right as it is, set check_plausible to false"
+OVERRIDE = "If the file is right, set check_plausible: false (--no-check-plausible)"
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def read_six(path: Path, name: str, check: bool) -> tuple[Floats, Floats, list[i
 
 
 def imbalance(turns_rad: Floats, shifts_mm: Floats) -> float:
-    """The usual turn between samples over the usual shift, or 1 where there is too little to tell."""
+    """The usual turn between samples over the usual shift, or 1 with too little to tell."""
     steps = np.abs(np.diff(np.hstack([RADIUS_MM * turns_rad, shifts_mm]), axis=0))
     if len(steps) < 9 or not (steps > 1e-9).any(axis=0).all():
         return 1
@@ -86,7 +86,7 @@ def _check(table: Table, name: str, six: Floats, first: int) -> None:
     likely.sort(key=lambda other: _LAYOUTS[other].widths[0] != table.width)
     mend = f"The likely format is {' or '.join(likely)}" if likely else "Check its format and units"
     raise MotionError(
-        f"{table.path}, line {table.lines[row]}: read as {name}, {table.label(column)} is a turn of "
-        f"{np.degrees(turns[row, axis]):.3g} degrees while no shift passes "
+        f"{table.path}, line {table.lines[row]}: read as {name}, {table.label(column)} is a turn "
+        f"of {np.degrees(turns[row, axis]):.3g} degrees while no shift passes "
         f"{np.abs(shifts).max():.3g} mm, which is implausible for a head. {mend}. {OVERRIDE}"
     )

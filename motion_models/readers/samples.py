@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from motion_models.poses import Floats, Pose, from_vector
 from motion_models.readers.table import Table
 from motion_models.readers.text import refusal
+from motion_models.trace import chunks
 
 _DIRECTIONS = "RASLPI"
 
@@ -40,9 +41,13 @@ def to_ras(poses: Pose, axes: str) -> Pose:
 
 def turn_and_shift(order: str, angles_rad: Floats, shifts_mm: Floats) -> Pose:
     """Poses that turn about the fixed axes in this order, by the angles for x, y and z."""
-    poses = np.eye(4)
-    for axis in map("xyz".index, order):
-        poses = from_vector(np.outer(angles_rad[:, axis], np.eye(6)[3 + axis])) @ poses
+    poses = np.empty((len(angles_rad), 4, 4))
+    for rows in chunks(len(poses)):
+        first, second, third = (
+            from_vector(np.outer(angles_rad[rows, axis], np.eye(6)[3 + axis]))
+            for axis in map("xyz".index, order)
+        )
+        poses[rows] = third @ second @ first
     poses[:, :3, 3] = shifts_mm
     return poses
 

@@ -1,4 +1,4 @@
-"""Tables of numbers as people save them: any common separator, titles, empty rows, decimal commas."""
+"""Tables of numbers as people save them: any separator, titles, empty rows, decimal commas."""
 
 import csv
 import itertools
@@ -16,6 +16,7 @@ from motion_models.readers.text import has_content, quoted, refusal
 
 _TITLE_LINES = 200
 _SPACE = " "
+_LOOSE_END = ",; \t\n"
 _MISSING = {"", "n/a", "na", "nan", "#n/a", "null", "none"}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -131,7 +132,7 @@ def named_table(path: Path, lines: list[str], names: Iterable[str]) -> Table | N
     for index, line in enumerate(lines[:_TITLE_LINES]):
         if line[:1] in "-0123456789" and best[0]:
             break
-        separators = [mark for mark in "\t;," if mark in line] or [_SPACE]
+        separators = [mark for mark in "\t;," if mark in line.rstrip(_LOOSE_END)] or [_SPACE]
         for separator in separators:
             cells = _first_cells(line.lstrip("# "), separator)
             count = len(keys.intersection(map(_key, cells)))
@@ -145,7 +146,7 @@ def named_table(path: Path, lines: list[str], names: Iterable[str]) -> Table | N
 
 
 def unnamed_table(path: Path, lines: list[str], one_column: bool = False) -> Table:
-    """The table that starts at the first line of numbers. In one column, commas separate nothing."""
+    """The table from the first line of numbers on. In one column, commas separate nothing."""
     for index, line in enumerate(lines):
         if _ERROR.match(line):
             raise refusal(path, index + 1, "a spreadsheet's error stands in place of a number")
@@ -161,6 +162,7 @@ def unnamed_table(path: Path, lines: list[str], one_column: bool = False) -> Tab
 
 
 def _separator(line: str, one_column: bool) -> str:
+    line = line.rstrip(_LOOSE_END)
     if ";" in line:
         return ";"
     words = line.replace('"', " ").split()
@@ -180,7 +182,7 @@ def _table(
 
 def _split(rows: Iterable[str], separator: str) -> Iterator[list[str]]:
     if separator == _SPACE:
-        return (row.replace('"', " ").split() for row in rows)
+        return (row.rstrip(_LOOSE_END).replace('"', " ").split() for row in rows)
     return csv.reader(rows, delimiter=separator, skipinitialspace=True, strict=True)
 
 

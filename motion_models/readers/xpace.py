@@ -14,7 +14,8 @@ _CLOCK_US = 2**32
 
 def read(path: Path, check: bool) -> Samples:
     """The head's poses along the scanner's axes. Missed frames show as gaps in time."""
-    lines, rows = [], []
+    lines: list[int] = []
+    rows: list[str] = []
     for number, line in enumerate(read_lines(path), 1):
         first = line.lstrip()[:1]
         # `@` gives the marker's place at the start, to which every pose is already relative.

@@ -76,7 +76,7 @@ class Jerks(Part):
     size_mm: float = Field(default=1, ge=0, le=50)
     """The median score of a jerk."""
     spread: float = Field(default=0.7, ge=0, le=2)
-    """Standard deviation of the natural logarithm of that score, which is cut off at 2.5 of them."""
+    """Standard deviation of the natural logarithm of that score, cut off at 2.5 of them."""
     duration_s: float = Field(default=0.4, ge=0, le=60)
     """How long the movement takes."""
     returning: float = Field(default=0.5, ge=0, le=1)

@@ -84,7 +84,7 @@ class Synthetic(_FromParts):
 
 @dataclass(frozen=True)
 class _Trait:
-    """Log-normal over people, and skewed: the restless stray further from the median than the calm."""
+    """Log-normal over people, and skewed: the restless stray further than the calm."""
 
     median: float
     sigma_below: float
@@ -204,8 +204,8 @@ class InstructedNodding(_FromParts):
     def assumptions(self) -> list[str]:
         middles = " and ".join(f"{middle_s:g} s" for middle_s in self.around_s)
         return [
-            "The nodding is synthetic, after the instructed nodding of OpenNeuro ds004332. Its size "
-            f"and timing are assumed: two nods of {3 * self.scale:g} degrees every 12 s, for "
+            "The nodding is synthetic, after the instructed nodding of OpenNeuro ds004332. Its "
+            f"size and timing are assumed: two nods of {3 * self.scale:g} degrees every 12 s, for "
             f"{self.duration_s:g} s around {middles}, on top of a young adult's motion."
         ]
 

@@ -10,7 +10,10 @@ from motion_models.readers.text import MAX_BYTES, MAX_LINE_LENGTH, MAX_LINES
 HEADER = "time_s,x_mm,y_mm,z_mm,rx_deg,ry_deg,rz_deg\n"
 ROWS = "0,0,0,0,0,0,0\n0.5,1.25,-2,3,0.5,0,1\n1,1.5,2,3,-0.25,0,1\n"
 PAR = "0 0 0 0.5 0 0\n0.01 -0.02 0 1.25 -2 3\n0.02 0 0 1.5 2 3\n"
-ITK = "Transform: AffineTransform_float_3_3\nParameters: 1 0 0 0 1 0 0 0 1 0 0 0\nFixedParameters: 0 0 0\n"
+ITK = """Transform: AffineTransform_float_3_3
+Parameters: 1 0 0 0 1 0 0 0 1 0 0 0
+FixedParameters: 0 0 0
+"""
 SAVED_AS = {
     "windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "old mac": lambda text: text.replace("\n", "\r"),
@@ -23,6 +26,7 @@ SAVED_AS = {
     "title": lambda text: "Subject 12, run 3\nsep=,\n\n" + text,
     "empty rows": lambda text: text.replace("\n", "\n \n,,,\n"),
     "trailing separators": lambda text: text.replace("\n", ",,\n"),
+    "spaces and a last comma": lambda text: text.replace(",", " ").replace("\n", ",\n"),
     "typographic minus": lambda text: text.replace("-", "−"),
     "words": lambda text: text.replace("_mm", " (mm)"),
 }
@@ -137,6 +141,14 @@ def test_an_xpace_frame_with_an_error_is_a_dropout(saved):
         f"{n} {n}0000 0 0 0 ( 0 0 0 ) -1 {status}\n" for n, status in enumerate("++!+~+")
     )
     assert_allclose(saved(text, "xpace").read().dropouts_s, [0.01])
+
+
+def test_a_long_trace_is_right_all_along(saved):
+    times_s = np.arange(5000) / 100
+    text = HEADER + "".join(f"{time_s},0,0,0,0,0,{time_s}\n" for time_s in times_s)
+    between_s = times_s[:-1] + 0.005
+    sines = saved(text).build(None).poses(between_s)[:, 1, 0]
+    assert_allclose(sines, np.sin(np.radians(between_s)))
 
 
 def test_mirroring_and_interpolation_are_stated(saved):

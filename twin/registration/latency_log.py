@@ -39,9 +39,7 @@ def _read(path: Path) -> Floats:
     table.refuse_where(np.isnan(values) & ~empty, column, "has no value")
     table.refuse_where(values < 0, column, "is negative")
     table.refuse_where(values > MAX_LATENCY_MS, column, f"is over {MAX_LATENCY_MS:,} ms, the limit")
-    # Beside poses, a zero in the first row is the reference, which nothing had to register.
-    empty[0] |= "x_mm" in table.names and values[0, 0] == 0
-    latencies_ms = values[~empty]
+    latencies_ms: Floats = values[~empty]
     if not len(latencies_ms):
         raise MotionError(f"{path} has no value under {_COLUMN}; check the file")
     if not table.names and 0 < np.median(latencies_ms) < 1:
@@ -59,7 +57,7 @@ def _bare_column(path: Path, lines: list[str]) -> Table:
     if _OTHER_UNIT.search(title):
         raise MotionError(f"{path}: {quoted(title)} names another unit; {_MEND}")
     # "1,275" then "2,80" may be a counter and a latency. Measured latencies fall now and then.
-    if all("," in row for row in table.rows) and table.separator != ";":
+    if all("," in row.rstrip(", \n") and ";" not in row for row in table.rows):
         before_comma = np.trunc(table.numbers([0])[:, 0])
         if (np.diff(before_comma) >= 0).all() or "," in title.strip(",\n"):
             raise refusal(

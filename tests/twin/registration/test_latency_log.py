@@ -57,13 +57,12 @@ def test_a_fault_is_refused_by_name(log, text, message):
         read_latency_log(log(text))
 
 
-@pytest.mark.parametrize("reference", ["", "0"])
-def test_the_output_of_register_is_both_a_trace_and_a_log(log, reference):
+def test_the_output_of_register_is_both_a_trace_and_a_log(log):
     path = log(
         "time_s,x_mm,y_mm,z_mm,rx_deg,ry_deg,rz_deg,latency_ms\n"
-        f"0,0,0,0,0,0,0,{reference}\n5,1,0,0,0,0,0,0.9\n10,2,0,0,0,0,0,0.8\n"
+        "0,0,0,0,0,0,0,\n5,1,0,0,0,0,0,0.9\n10,,,,,,,7\n15,2,0,0,0,0,0,0.8\n"
     )
-    assert read_latency_log(path).tolist() == [0.9, 0.8]
+    assert read_latency_log(path).tolist() == [0.9, 7, 0.8]
     assert MotionFile(path=path).read().trace.poses[:, 0, 3].tolist() == [0, 1, 2]
 
 
