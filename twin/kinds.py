@@ -30,9 +30,9 @@ class Kinds(Generic[S]):
         keys = {"kind": value} if isinstance(value, str) else value
         if not isinstance(keys, Mapping):
             raise ValueError(f"give a mapping of keys, or one of: {', '.join(self.table)}")
-        kind = keys.get("kind", self.default)
-        if not isinstance(kind, str) or kind not in self.table:
-            near = difflib.get_close_matches(str(kind).lower(), self.table, n=1)
+        kind = str(keys.get("kind", self.default)).lower()
+        if kind not in self.table:
+            near = difflib.get_close_matches(kind, self.table, n=1)
             hint = f"did you mean '{near[0]}'? " if near else ""
             raise ValueError(f"unknown kind '{kind}'; {hint}choose from: {', '.join(self.table)}")
         settings: S = self.table[kind].model_validate({**keys, "kind": kind}, context=context)

@@ -18,7 +18,7 @@ from twin.registration.latency_log import MAX_LATENCY_MS, read_latency_log
 
 Milliseconds = Annotated[float, Field(ge=0, le=MAX_LATENCY_MS)]
 
-# Olausson (2022, section 2.5.1) gives 250-300 ms and no distribution; this makes it the central 95%.
+# Olausson (2022, section 2.5.1) gives 250-300 ms and no distribution: taken as the central 95%.
 _IMOCO_MEDIAN_MS = math.sqrt(250 * 300)
 _IMOCO_SIGMA = math.log(300 / 250) / (2 * NormalDist().inv_cdf(0.975))
 
@@ -106,7 +106,9 @@ class LoggedLatency(LatencySettings):
         return LatencyOf(lambda _: float(entries_ms[rng.integers(len(entries_ms))]))
 
     def assumptions(self) -> list[str]:
-        return ["Latencies are drawn independently from the log, so none is longer than its longest."]
+        return [
+            "Latencies are drawn independently from the log, so none is longer than its longest."
+        ]
 
 
 class PerIterationLatency(LatencySettings):

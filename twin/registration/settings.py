@@ -1,9 +1,10 @@
 """The base of every kind of the `registration` section."""
 
 from abc import abstractmethod
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import model_validator
 
 from motion_models.settings import Settings
 from twin.registration import latency as latencies
@@ -18,6 +19,15 @@ class RegistrationSettings(Settings):
     kind: str
     latency: AnyLatency = latencies.LogNormalLatency()
     """How long a result takes in the simulated scanner."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _amend_default_latency(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        """Latency keys with no `kind` change this method's own default."""
+        given = keys.get("latency")
+        if not isinstance(given, dict) or "kind" in given:
+            return keys
+        return keys | {"latency": cls.model_fields["latency"].default.model_dump() | given}
 
     @abstractmethod
     def build(self, rng: np.random.Generator) -> Registration:

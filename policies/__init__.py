@@ -1,0 +1,1 @@
+"""What to do with a pose estimate: update the FOV, repeat a shot."""

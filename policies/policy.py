@@ -1,0 +1,84 @@
+"""What the scanner asks of a policy. A policy is causal, and never sees the true motion."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from motion_models.poses import Floats, Pose
+from motion_models.scores import ScoreKind
+from motion_models.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class ScanPlan:
+    """What is known before the scan starts."""
+
+    shot_weights: Floats
+    """Each shot's share of the k-space weight; they add up to 1."""
+    max_repeats: int
+    tr_s: float
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Train:
+    """One acquisition of a shot."""
+
+    index: int
+    shot: int
+    start_s: float
+    end_s: float
+    fov: Pose
+    weight: float
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Estimate:
+    """The head's measured pose in the scanner, and the middle of the navigator that saw it."""
+
+    pose: Pose
+    time_s: float
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Decision:
+    """A new FOV, if any, and the trains to play again, in order."""
+
+    fov: Pose | None = None
+    condemned: Sequence[Train] = ()
+
+
+class Policy(ABC):
+    """The decisions of one scan. The scanner enforces `max_repeats`."""
+
+    repeats: bool = True
+    """Whether it ever asks for a repeat. If not, the scanner awaits no verdict."""
+
+    @abstractmethod
+    def decide(self, estimate: Estimate, fov: Pose, trains: Sequence[Train]) -> Decision:
+        """Act on an estimate, given the FOV in force and the trains that it judges."""
+
+    def repeat_at_end(self) -> Train | None:
+        """With no shot left to acquire and repeats to spare: a kept train to play again."""
+        return None
+
+    def keep(self, trains: Sequence[Train]) -> Train:
+        """Which of a shot's acquisitions, oldest first, goes into the image."""
+        return trains[-1]
+
+
+class PolicySettings(Settings):
+    """The `policy` section of a scenario."""
+
+    kind: str
+    threshold_mm: float = Field(default=1.0, ge=0, le=1000)
+    """The motion score that a train may reach without being repeated."""
+    score: ScoreKind = "imoco"
+    """The motion score that the policy uses."""
+    max_repeats: int | None = Field(default=None, ge=0, le=100_000)
+    """The most repeats in one scan; by default half the shots."""
+
+    @abstractmethod
+    def build(self, plan: ScanPlan) -> Policy:
+        """The policy of one scan."""

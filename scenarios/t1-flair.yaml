@@ -1,0 +1,6 @@
+description: A T1-weighted FLAIR, whose short TI leaves room for a lead time of 500 ms at most.
+sequence: t1-flair          # TI 860 ms
+lead_time_ms: 300
+motion: elderly
+registration: iterative
+policy: imoco

@@ -1,0 +1,192 @@
+"""Protocols given as the values on a scanner's console: the presets, and `custom`."""
+
+from functools import lru_cache
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, field_validator, model_validator
+
+from sequences.errors import SequenceError
+from sequences.presets import PRESETS
+from sequences.protocol import MAX_ECHOES, MAX_MATRIX, MAX_SHOTS, Fact, ScanProtocol, to_us
+from sequences.settings import SequenceSettings
+from sequences.view_orders import (
+    Lines,
+    ViewOrder,
+    central_lines,
+    centre_of_k_space,
+    order_lines,
+    sampled_lines,
+)
+
+Side = Annotated[int, Field(ge=1, le=MAX_MATRIX)]
+Length = Annotated[float, Field(ge=10, le=600)]
+Step = Annotated[int, Field(ge=1, le=16)]
+Fraction = Annotated[float, Field(ge=0.5, le=1)]
+
+_SAMPLING = {
+    "matrix": None,
+    "acceleration": (1, 1),
+    "partial_fourier": (1, 1),
+    "calibration_lines": 0,
+    "shutter": "none",
+}
+
+
+class ConsoleSettings(SequenceSettings):
+    """A Cartesian protocol. A preset fills the keys left out; `custom` inherits nothing."""
+
+    readout: Literal["tse", "gre"]
+    """Spin-echo or spoiled gradient-echo train."""
+    tr_ms: float | None = Field(gt=0, le=60_000)
+    """From one shot to the next; null plays the trains back to back."""
+    ti_ms: float | None = Field(default=None, gt=0, le=60_000)
+    """Inversion time; null for no inversion."""
+    ti_to: Literal["train-start", "k-centre"] | None = None
+    """What `ti_ms` is measured to. MPRAGE consoles measure it to the centre of k-space."""
+    inversion_ms: float = Field(default=10, ge=0, le=1000)
+    """The inversion pulse and its spoiler."""
+    echoes: int = Field(ge=1, le=4096)
+    """Echoes in a train."""
+    echo_spacing_ms: float = Field(ge=0.01, le=1000)
+    """From one echo to the next."""
+    view_order: ViewOrder
+    """Trains cross k-space (`linear`), go outward along one axis (`centric`), or as spokes."""
+    train_along: Literal["phase", "partition"] | None = None
+    """The axis that a train follows; by default phase for `tse` and partition for `gre`."""
+    shots: int | None = Field(default=None, ge=1, le=MAX_SHOTS)
+    """Number of trains, in place of a matrix: they then fill a disc of k-space."""
+    matrix: tuple[Side, Side, Side] | None = None
+    """Samples along readout, phase and partition."""
+    fov_mm: tuple[Length, Length, Length] = (224, 224, 185)
+    """Field of view along readout, phase and partition."""
+    axes: Literal["xyz", "xzy", "yxz", "yzx", "zxy", "zyx"] = "xyz"
+    """The patient axes (x right, y front, z up) of readout, phase and partition."""
+    acceleration: tuple[Step, Step] = (1, 1)
+    """Undersampling along phase and partition; one number is for phase."""
+    partial_fourier: tuple[Fraction, Fraction] = (1, 1)
+    """The sampled fraction along phase and partition; one number is for phase."""
+    calibration_lines: int = Field(default=0, ge=0, le=MAX_MATRIX)
+    """Width of the fully sampled centre of an accelerated axis."""
+    shutter: Literal["none", "elliptical"] = "none"
+    """`elliptical` leaves out the corners of k-space."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_preset(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        preset = PRESETS.get(keys.get("kind", ""), {})
+        replaced = _SAMPLING if keys.get("shots") is not None else {}
+        return {key: fact.value for key, fact in preset.items() if key not in replaced} | keys
+
+    @field_validator(
+        "acceleration",
+        "partial_fourier",
+        mode="before",
+        json_schema_input_type=float | tuple[float, float],
+    )
+    @classmethod
+    def _one_number_is_for_phase(cls, value: Any) -> Any:
+        return (value, 1) if isinstance(value, int | float) else value
+
+    @model_validator(mode="after")
+    def _check_complete(self) -> Self:
+        if self.ti_ms is not None and self.ti_to is None:
+            raise ValueError("ti_ms needs ti_to: train-start or k-centre")
+        if (self.shots is None) == (self.matrix is None):
+            raise ValueError("give either shots or a matrix, and not both")
+        if self.shots is not None:
+            for key, unused in _SAMPLING.items():
+                if getattr(self, key) != unused:
+                    raise ValueError(f"{key} has no effect beside shots; give a matrix instead")
+        return self
+
+    def protocol(self) -> ScanProtocol:
+        return _protocol(self)
+
+    def facts(self) -> dict[str, Fact]:
+        facts = super().facts()
+        for key, fact in PRESETS.get(self.kind, {}).items():
+            if key in facts:
+                value = facts[key].value
+                facts[key] = fact if value == fact.value else Fact(value, "yours")
+        unused = {"flip_deg" if self.readout == "tse" else "refocusing_deg"}
+        if self.ti_ms is None:
+            unused |= {"inversion_ms", "inverts_fat", "t2_prep_ms", "ti_to"}
+        if self.shots is not None:
+            unused |= _SAMPLING.keys()
+        return {key: fact for key, fact in facts.items() if key not in unused}
+
+
+@lru_cache(maxsize=64)
+def _protocol(settings: ConsoleSettings) -> ScanProtocol:
+    lines, matrix = _lines(settings)
+    along = settings.train_along or ("phase" if settings.readout == "tse" else "partition")
+    table, carries_line = order_lines(
+        lines, matrix[1:], settings.echoes, settings.view_order, int(along == "partition")
+    )
+    spacing_us = 1000 * settings.echo_spacing_ms
+    offsets_us = np.round((np.arange(settings.echoes) + 0.5) * spacing_us).astype(np.int64)
+    train_us = round(settings.echoes * spacing_us)
+
+    ti_us = None
+    if settings.ti_ms is not None:
+        _, echo = centre_of_k_space(table, carries_line, matrix[1:])
+        ti_us = to_us(settings.ti_ms) - int(offsets_us[echo]) * (settings.ti_to == "k-centre")
+        if ti_us < to_us(settings.inversion_ms):
+            shortest_ms = settings.ti_ms + settings.inversion_ms - ti_us / 1000
+            raise SequenceError(
+                f"sequence.ti_ms: the train would start before the inversion ends; "
+                f"it must be at least {shortest_ms:g}"
+            )
+    busy_us = (ti_us or 0) + train_us + to_us(settings.t2_prep_ms) * (ti_us is not None)
+    tr_us = busy_us if settings.tr_ms is None else to_us(settings.tr_ms)
+    if tr_us < busy_us:
+        raise SequenceError(
+            f"sequence.tr_ms: {settings.tr_ms:g} ms cannot hold the preparation and the train; "
+            f"it must be at least {busy_us / 1000:g}"
+        )
+    return ScanProtocol(
+        name=settings.kind,
+        tr_us=tr_us,
+        ti_us=ti_us,
+        inversion_us=0 if ti_us is None else to_us(settings.inversion_ms),
+        train_us=train_us,
+        echo_offsets_us=offsets_us,
+        lines=table,
+        carries_line=carries_line,
+        matrix=matrix,
+        fov_mm=settings.fov_mm,
+        axes=settings.axes,
+        contrast=settings.contrast(settings.readout),
+    )
+
+
+def _lines(settings: ConsoleSettings) -> tuple[Lines, tuple[int, int, int]]:
+    """The sampled lines, and the matrix that they lie in."""
+    if settings.matrix is None:
+        count = (settings.shots or 0) * settings.echoes
+        _check_size(count, settings.echoes)
+        lines, grid = central_lines(count, settings.fov_mm[1:])
+        if max(grid) > MAX_MATRIX:
+            raise SequenceError(
+                f"sequence.shots: they need a matrix past the limit of {MAX_MATRIX}"
+            )
+        readout = round(grid[0] * settings.fov_mm[0] / settings.fov_mm[1])
+        return lines, (min(max(readout, 1), MAX_MATRIX), *grid)
+    lines = sampled_lines(
+        settings.matrix[1:],
+        settings.acceleration,
+        settings.partial_fourier,
+        settings.calibration_lines,
+        settings.shutter == "elliptical",
+    )
+    _check_size(len(lines), settings.echoes)
+    return lines, settings.matrix
+
+
+def _check_size(lines: int, echoes: int) -> None:
+    if lines > MAX_ECHOES or lines > MAX_SHOTS * echoes:
+        raise SequenceError(
+            f"sequence: {lines:,} lines in trains of {echoes} pass the limit of {MAX_ECHOES:,} "
+            f"lines or {MAX_SHOTS:,} shots; use a smaller matrix or fewer shots"
+        )

@@ -1,0 +1,10 @@
+"""The kinds of the `sequence` section."""
+
+from sequences.console import ConsoleSettings
+from sequences.presets import PRESETS
+from sequences.settings import SequenceSettings
+
+KINDS: dict[str, type[SequenceSettings]] = {
+    **dict.fromkeys(PRESETS, ConsoleSettings),
+    "custom": ConsoleSettings,
+}

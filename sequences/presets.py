@@ -1,0 +1,112 @@
+"""The shipped protocols. Every value says where it comes from; a key left out is assumed."""
+
+from sequences.protocol import Fact
+
+_ISMRM = "ISMRM 2018, abstract 2648"
+_THESIS = "Olausson 2022"
+_DS004332 = "OpenNeuro ds004332"
+_ABCD = "an ABCD study protocol print-out, github.com/bbfrederick/protoparser"
+
+
+def _published(value: object, source: str) -> Fact:
+    return Fact(value, "published", source)
+
+
+def _assumed(**values: object) -> dict[str, Fact]:
+    return {key: Fact(value, "assumed") for key, value in values.items()}
+
+
+PRESETS: dict[str, dict[str, Fact]] = {
+    "flair-7t": {
+        "readout": _published("tse", _ISMRM),
+        "field_t": _published(7, _ISMRM),
+        "tr_ms": _published(5000, _ISMRM),
+        "echoes": _published(200, _ISMRM),
+        **_assumed(
+            ti_ms=1606,
+            ti_to="train-start",
+            echo_spacing_ms=4,
+            view_order="linear",
+            matrix=(192, 192, 132),
+            fov_mm=(224, 224, 185),
+            shutter="elliptical",
+        ),
+    },
+    "t1-flair": {
+        "field_t": _published(7, _THESIS),
+        "ti_ms": _published(860, _THESIS),
+        "tr_ms": Fact(2340, "computed", "nulls CSF at that TI"),
+        **_assumed(
+            readout="tse",
+            ti_to="train-start",
+            inverts_fat=False,
+            echoes=100,
+            echo_spacing_ms=4,
+            view_order="radial",
+            matrix=(192, 192, 132),
+            fov_mm=(224, 224, 185),
+            shutter="elliptical",
+        ),
+    },
+    "flair-3t": {
+        "readout": _published("tse", _DS004332),
+        "field_t": _published(3, _DS004332),
+        "tr_ms": _published(5000, _DS004332),
+        "ti_ms": _published(1800, _DS004332),
+        "echoes": _published(251, _DS004332),
+        "echo_spacing_ms": Fact(3.09, "computed", "puts the published TE, 388 ms, at mid-train"),
+        **_assumed(
+            ti_to="train-start",
+            view_order="linear",
+            matrix=(192, 192, 162),
+            fov_mm=(230, 230, 194),
+            axes="zyx",
+            acceleration=(2, 1),
+            shutter="elliptical",
+        ),
+    },
+    "mprage-3t": {
+        "readout": _published("gre", _ABCD),
+        "field_t": _published(3, _ABCD),
+        "tr_ms": _published(2500, _ABCD),
+        "ti_ms": _published(1070, _ABCD),
+        "ti_to": _published("k-centre", _ABCD),
+        "echoes": _published(176, _ABCD),
+        **_assumed(
+            echo_spacing_ms=7,
+            view_order="linear",
+            matrix=(256, 256, 176),
+            fov_mm=(256, 256, 176),
+            axes="zyx",
+            acceleration=(2, 1),
+            calibration_lines=32,
+        ),
+    },
+    "t2-space": {
+        "readout": _published("tse", _ABCD),
+        "field_t": _published(3, _ABCD),
+        "tr_ms": _published(3200, _ABCD),
+        "echoes": _published(200, _ABCD),
+        "echo_spacing_ms": Fact(5.935, "computed", "the published train lasts 1187 ms"),
+        **_assumed(
+            view_order="linear",
+            matrix=(256, 256, 176),
+            fov_mm=(256, 256, 176),
+            axes="zyx",
+            acceleration=(2, 1),
+            calibration_lines=32,
+            shutter="elliptical",
+        ),
+    },
+    "tof": _assumed(
+        readout="gre",
+        tr_ms=None,
+        echoes=96,
+        echo_spacing_ms=22,
+        flip_deg=18,
+        view_order="linear",
+        matrix=(192, 160, 96),
+        fov_mm=(224, 186, 185),
+        axes="yxz",
+    ),
+}

@@ -1,0 +1,81 @@
+"""The base of every kind of the `sequence` section."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+
+from sequences.protocol import Contrast, Fact, ScanProtocol
+
+Angle = Annotated[float, Field(gt=0, le=180)]
+
+
+class SequenceSettings(BaseModel):
+    """A sequence, with the values that set its contrast."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        validate_default=True,
+        defer_build=True,
+    )
+
+    kind: str
+    field_t: Literal[3, 7] = 3
+    """Field strength, which picks the tissues' relaxation times."""
+    inverts_fat: bool = True
+    """Whether the inversion reaches fat, and so the signal of a fat navigator."""
+    t2_prep_ms: float = Field(default=0, ge=0, le=1000)
+    """T2 preparation ahead of the inversion."""
+    refocusing_deg: Angle | Annotated[tuple[Angle, ...], Field(min_length=1)] = 120
+    """A spin-echo train's refocusing angle, or a list whose last angle holds to the end."""
+    flip_deg: Angle = 8
+    """A gradient-echo train's excitation angle."""
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_booleans(cls, value: Any, info: ValidationInfo) -> Any:
+        entries = value if isinstance(value, list | tuple) else [value]
+        is_switch = cls.model_fields[str(info.field_name)].annotation is bool
+        if not is_switch and bool in map(type, entries):
+            raise ValueError("true and false are not values for this key")
+        return value
+
+    @abstractmethod
+    def protocol(self) -> ScanProtocol:
+        """The shots to play. A study asks once for each scan, so keep the answer."""
+
+    def facts(self) -> dict[str, Fact]:
+        """Each value, labelled with how far it can be trusted."""
+        return {
+            key: Fact(value, "assumed" if self._is_default(key) else "yours")
+            for key, value in self
+            if key != "kind" and value is not None
+        }
+
+    def input_files(self) -> Iterator[Path]:
+        """Every file that this section reads."""
+        return (value for _, value in self if isinstance(value, Path))
+
+    def assumptions(self) -> list[str]:
+        """What a reader of the results should know is assumed here, a sentence each."""
+        assumed = [key for key, fact in self.facts().items() if fact.label == "assumed"]
+        return [f"Assumed values of the sequence: {', '.join(assumed)}."] if assumed else []
+
+    def contrast(self, readout: Literal["tse", "gre"]) -> Contrast:
+        """The contrast keys, for a train of this type."""
+        return Contrast(
+            readout,
+            self.field_t,
+            self.inverts_fat,
+            self.t2_prep_ms,
+            self.refocusing_deg,
+            self.flip_deg,
+        )
+
+    def _is_default(self, key: str) -> bool:
+        return bool(getattr(self, key) == type(self).model_fields[key].default)

@@ -1,0 +1,155 @@
+import jsonschema
+import pytest
+
+import twin
+from twin.scenario.schema import json_schema
+from twin.scenario.shipped import shipped_scenarios
+from twin.scenario.source import Source, source_of
+from twin.scenario.yaml_loader import dump_yaml, load_yaml
+
+
+@pytest.fixture
+def written(tmp_path):
+    def write(text, name="s.yaml", encoding="utf-8"):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(text.encode(encoding))
+        return path
+
+    return write
+
+
+def test_an_empty_file_is_the_default_scenario(written):
+    scenario = twin.load(written("# nothing\n"))
+    kinds = scenario.sequence.kind, scenario.registration.kind, scenario.policy.kind
+    assert kinds == ("flair-7t", "iterative", "imoco")
+
+
+def test_scalars_are_those_of_yaml_1_2(written):
+    scenario = twin.load(written("lead_time_ms: 3.5e2\nseed: 010\ndescription: no"))
+    assert (scenario.lead_time_ms, scenario.seed, scenario.description) == (350, 10, "no")
+
+
+def test_words_that_look_like_numbers_survive_a_dump():
+    value = {"a": ["1e3", "010", "null", "", 1e-7, 1e20, None, "é: #"], "0o7": True}
+    assert load_yaml(dump_yaml(value), "dump").value == value
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_as_windows_saves_it(written, encoding):
+    text = "Lead_Time_MS: 120\r\n\r\nPolicy:\r\n  Kind: iMOCO\r\n  threshold_mm: 2\r\n"
+    scenario = twin.load(written(text, encoding=encoding))
+    assert (scenario.lead_time_ms, scenario.policy.threshold_mm) == (120, 2)
+
+
+BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
+    f"{new}: &{new} [{', '.join([f'*{old}'] * 9)}]\n"
+    for old, new in zip("abcdefghij", "bcdefghijk", strict=True)
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "seed: 1\npolicy:\n  treshold_mm: 2",
+            r"s.yaml, line 3: policy.treshold_mm.*threshold_mm\?",
+        ),
+        ("lead_time: 3", r"did you mean lead_time_ms\?"),
+        ("placement: both", r"did you mean navigator.placement\?"),
+        ("policy: {on_failure: keep}", "top level"),
+        ("motion: {path: a.csv}", "belongs to kind: file"),
+        ("motion: {kind: synthetic, parts: [{kind: step, at: 2}]}", r"parts.0.at.*at_s\?"),
+        ("policy: off", "unknown kind 'off'.*none"),
+        ("late: later", "late: must be 'apply-next', 'drop' or 'wait', not 'later'"),
+        ("lead_time_ms: -1", "lead_time_ms: must be greater than or equal to 0, not -1"),
+        ("lead_time_ms: true", "true and false"),
+        ("lead_time_ms: .nan", "finite"),
+        ("lead_time_ms:", "empty value"),
+        ("sequence: {kind: tof, echoes: true}", "true and false"),
+        ("lead_time_ms: 1,5", "decimal point"),
+        ("policy: {threshold_mm: 1,5}", "decimal comma"),
+        ("navigator: {matrix: [48, 48]}", "too short"),
+        ("seed: 1\nseed: 2", "line 2.*given twice"),
+        ("seed: 1\nSeed: 2", "given twice"),
+        ("sequence: {tr_ms: 2500}", "needs a sequence kind"),
+        ("sequence: {kind: custom, shots: 3}", "needs readout, tr_ms, echoes"),
+        ("sequence: {kind: t2-space, ti_ms: 900}", "needs ti_to"),
+        ("sequence: {kind: tof, shots: 3, acceleration: 2}", "no effect"),
+        ("seed: !!python/object/apply:os.getpid []", "no tags"),
+        ("- a\n- b", "is a mapping"),
+        ("a: [1", "line 1"),
+        ("a: &a [*a]", "limit"),
+        pytest.param(BOMB, "limit", id="bomb"),
+        pytest.param("a: " + "[" * 5000, "nested", id="deep"),
+        pytest.param("#" * 300_000, "limit", id="large"),
+    ],
+)
+def test_bad_input_names_the_cause(written, text, message):
+    with pytest.raises(twin.InputError, match=message):
+        twin.load(written(text))
+
+
+BASE = {
+    "registration": {"kind": "statistical", "gain": 0.5, "latency": {"kind": "fixed", "ms": 9}},
+    "policy": {"kind": "either-or", "score_against": "fov", "threshold_mm": 2, "max_repeats": 3},
+}
+
+
+def test_a_bare_word_replaces_its_section_latency_included():
+    assert twin.load(BASE, ["registration=ideal"]).registration.latency.kind == "lognormal"
+
+
+def test_a_new_policy_keeps_only_threshold_score_and_cap():
+    policy = twin.load(BASE, ["policy={kind: imoco, max_repeats: 7}"]).policy
+    assert (policy.kind, policy.threshold_mm, policy.max_repeats) == ("imoco", 2, 7)
+
+
+def test_mappings_merge_and_a_dotted_key_changes_one_value():
+    method = twin.load(
+        BASE, ["registration={noise_mm: 1}", "registration.latency.ms=5"]
+    ).registration
+    assert (method.gain, method.noise_mm, method.latency.ms) == (0.5, 1, 5)
+    assert twin.load("flair-7t", ["sequence.tr_ms=6000"]).sequence.tr_ms == 6000
+
+
+def test_an_arm_overrides_set_and_presets_fill_the_gaps_last():
+    arms = {"a.1": {"lead_time_ms": 60, "sequence.kind": "t1-flair"}, "plain": None}
+    source = source_of({"arms": arms}, ["lead_time_ms=100"])
+    arm = source.arm("a.1").resolve()
+    assert (arm.lead_time_ms, arm.sequence.ti_ms) == (60, 860)
+    assert source.arm("plain").resolve().lead_time_ms == 100
+
+
+@pytest.mark.parametrize("key", ["seed", "subjects", "tolerance_mm"])
+def test_an_arm_may_not_change_what_arms_are_compared_on(written, key):
+    with pytest.raises(twin.InputError, match=f"line 3: arms.a.{key}: an arm may not"):
+        Source.read(written(f"arms:\n  a:\n    {key}: 2")).arm("a")
+
+
+def test_an_error_in_an_override_names_the_option(written):
+    with pytest.raises(twin.InputError, match=r"^--set: lead_time_ms"):
+        twin.load(written("lead_time_ms: 3"), ["lead_time_ms=x"])
+
+
+def test_paths_are_relative_to_the_file_and_typed_ones_to_the_working_folder(
+    written, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    path = written("motion: {kind: file, path: a.csv}", "study/s.yaml")
+    assert twin.load(path).motion.path == tmp_path / "study" / "a.csv"
+    assert twin.load(path, ["motion.path=b.csv"]).motion.path == tmp_path / "b.csv"
+
+
+def test_a_loaded_scenario_that_was_copied_with_changes_keeps_them():
+    changed = twin.load("flair-7t").model_copy(update={"lead_time_ms": 120})
+    assert twin.load(changed).lead_time_ms == 120
+
+
+def test_the_schema_takes_every_shipped_scenario_and_refuses_a_wrong_key():
+    validator = jsonschema.Draft202012Validator(json_schema())
+    for name, path in shipped_scenarios().items():
+        validator.validate(load_yaml(path.read_bytes(), name).value)
+        validator.validate(twin.load(name).resolved())
+    assert not validator.is_valid({"policy": {"kind": "imoco", "treshold_mm": 1}})
+    assert not validator.is_valid({"registration": {"latency": {"kind": "fixed", "ms": -1}}})

@@ -1,0 +1,56 @@
+import pytest
+
+import twin
+from twin.scenario import plugins
+from twin.scenario.model import POLICIES
+
+FROZEN = """
+from policies.policy import Decision, Policy, PolicySettings
+
+class Frozen(Policy):
+    def decide(self, estimate, fov, trains):
+        return Decision(condemned=trains)
+
+class FrozenSettings(PolicySettings):
+    kind: str = "{kind}"
+
+    def build(self, plan):
+        return Frozen()
+"""
+
+
+@pytest.fixture(autouse=True)
+def _own_table(monkeypatch):
+    monkeypatch.setattr(POLICIES, "table", dict(POLICIES.table))
+
+
+def test_a_file_adds_a_policy(tmp_path):
+    (tmp_path / "mine.py").write_text(FROZEN.format(kind="fussy"))
+    keys = {"policy": {"kind": "fussy", "max_repeats": 4}, "registration": "ideal"}
+    assert twin.run(keys, plugins=[tmp_path / "mine.py"]).summary["repeats"] == 4
+
+
+def test_an_entry_point_adds_a_policy(tmp_path, monkeypatch):
+    (tmp_path / "lab_policy.py").write_text(FROZEN.format(kind="lab"))
+    metadata = tmp_path / "lab-1.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text("Name: lab\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text("[pmc_twin.plugins]\nlab = lab_policy\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    plugins._load_installed.cache_clear()
+    assert twin.load({"policy": "lab"}).policy.kind == "lab"
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        (FROZEN.format(kind="imoco"), "exists already"),
+        ("x = 1", "defines no kind"),
+        ("\n1 / 0", "mine.py, line 2: ZeroDivisionError"),
+    ],
+    ids=["taken", "empty", "broken"],
+)
+def test_a_faulty_plugin_is_named(tmp_path, code, message):
+    (tmp_path / "mine.py").write_text(code)
+    with pytest.raises(twin.InputError, match=message):
+        twin.load({}, plugins=[tmp_path / "mine.py"])

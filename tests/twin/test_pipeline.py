@@ -1,0 +1,43 @@
+"""The closed loop with rendered navigators."""
+
+import numpy as np
+import pytest
+
+import twin
+from twin.pipeline import _NavigatorImages
+
+FIXED = {"kind": "fixed", "ms": 275}
+
+
+@pytest.mark.parametrize(("name", "interval_s"), [("ds003745", 2.02), ("ds002790", 2)])
+def test_rendered_navigators_track_a_real_trace_nearly_as_well_as_the_truth(data, name, interval_s):
+    [path] = (data / "traces" / "whole").glob(f"{name}*")
+    motion = {"kind": "file", "path": path, "format": "fmriprep", "interval_s": interval_s}
+    rendered, ideal = (
+        twin.run({"motion": motion, "registration": {"kind": kind, "latency": FIXED}}).summary
+        for kind in ("iterative", "ideal")
+    )
+    assert rendered["failed_results"] == 0
+    assert rendered["tracking_error_median_mm"] > 0.005
+    assert rendered["residual_rms_mm"] == pytest.approx(ideal["residual_rms_mm"], abs=0.15)
+
+
+@pytest.mark.parametrize("placement", ["before-train", "both"])
+def test_a_still_head_causes_no_repeat(placement):
+    summary = twin.run({"motion": "still", "navigator": {"placement": placement}}).summary
+    assert (summary["repeats"], summary["failed_results"], summary["scan_time_s"]) == (0, 0, 505)
+
+
+def test_a_navigator_straight_after_a_train_has_a_third_of_the_signal(monkeypatch):
+    volumes = {}
+    render = _NavigatorImages.__call__
+
+    def watch(self, navigator):
+        return volumes.setdefault(navigator.index, render(self, navigator))
+
+    monkeypatch.setattr(_NavigatorImages, "__call__", watch)
+    twin.run(
+        {"motion": "still", "navigator.snr": 1e6, "sequence": {"kind": "flair-7t", "shots": 2}}
+    )
+    expected = (1 - np.exp(-175 / 550)) / (1 - 2 * np.exp(-1131 / 550))
+    assert volumes[3].data.sum() / volumes[0].data.sum() == pytest.approx(expected, rel=0.01)

@@ -1,0 +1,76 @@
+"""The table of commands, and how their errors reach the user."""
+
+import functools
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+import twin
+from twin.cli import check, init, listing, register, report, run, schema, trace
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "run": run.run,
+    "check": check.check,
+    "list": listing.listing,
+    "init": init.init,
+    "schema": schema.schema,
+    "report": report.report,
+    "trace": trace.trace,
+    "register": register.register,
+}
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"pmc-twin {twin.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _twin(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Simulate prospective motion correction in MRI. Start with `twin run flair-7t`."""
+
+
+def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
+    """Bad input exits with 2 and any other failure with 1, each with one message."""
+
+    @functools.wraps(command)
+    def guarded(**options: Any) -> None:
+        try:
+            command(**options)
+        except (typer.Exit, typer.Abort, typer.BadParameter, BrokenPipeError):
+            raise
+        except Exception as error:
+            if os.environ.get("TWIN_DEBUG"):
+                raise
+            from twin.errors import INPUT_ERRORS, RunError
+            from twin.report.console import say
+
+            message = str(error)
+            if not isinstance(error, (*INPUT_ERRORS, RunError, OSError)):
+                message = f"{type(error).__name__}: {error} (set TWIN_DEBUG=1 to see where)"
+            say(f"error: {message}", "red", stderr=True)
+            raise typer.Exit(2 if isinstance(error, INPUT_ERRORS) else 1) from None
+
+    return guarded
+
+
+for _name, _command in COMMANDS.items():
+    app.command(_name)(_without_traceback(_command))
+
+
+def main() -> None:
+    """The entry point."""
+    # A polite kill unwinds as Ctrl-C does, so that drafts, workers and servers are cleared away.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    app(prog_name="twin")

@@ -1,0 +1,19 @@
+"""The kinds of the `registration` section."""
+
+from twin.kinds import Kinds
+from twin.registration.ideal import IdealSettings
+from twin.registration.iterative import IterativeSettings
+from twin.registration.settings import RegistrationSettings
+from twin.registration.simpleitk import SimpleITKSettings
+from twin.registration.statistical import StatisticalSettings
+
+KINDS: Kinds[RegistrationSettings] = Kinds(
+    RegistrationSettings,
+    "iterative",
+    {
+        "iterative": IterativeSettings,
+        "simpleitk": SimpleITKSettings,
+        "statistical": StatisticalSettings,
+        "ideal": IdealSettings,
+    },
+)

@@ -1,0 +1,46 @@
+"""What `twin check` prints."""
+
+from typing import Any
+
+from twin.report.console import print_table, say
+from twin.report.wording import clock, fact_rows
+from twin.scenario.yaml_loader import dump_yaml
+
+
+def print_check(found: dict[str, Any]) -> None:
+    """The timing, the sequence's values, the assumptions, and each arm as it was resolved."""
+    print_table(_timing_rows(found), title=f"Timing of {found['sequence']}")
+    print_table(fact_rows(found["sequence_values"]), ["Sequence key", "Value", "Label", "Source"])
+    for note in found["assumptions"]:
+        say(f"- {note}")
+    for name, arm in found["arms"].items():
+        say("")
+        print_table(_timing_rows(arm), title=f"Arm {name}")
+        say(dump_yaml(arm["scenario"]))
+    say("No errors found.", "green")
+
+
+def _timing_rows(found: dict[str, Any]) -> list[tuple[str, str]]:
+    def span(start: str, length: str) -> str:
+        return f"{found[start]:.10g} to {found[start] + found[length]:.10g} ms"
+
+    largest = found["max_lead_time_ms"]
+    rows = [
+        ("Shots", f"{found['shots']}, after {found['dummy_shots']} dummy"),
+        ("Echoes", f"{found['echoes']}, {found['echo_spacing_ms']:.4g} ms apart"),
+        ("TR", f"{found['tr_ms']:.10g} ms"),
+        ("Nominal scan time", f"{clock(found['nominal_time_s'])} ({found['nominal_time_s']:g} s)"),
+        ("Navigator", span("navigator_start_ms", "navigator_ms")),
+        ("Train", span("train_start_ms", "train_ms")),
+        ("Lead time", f"{found['lead_time_ms']:.10g} ms"),
+        ("Largest lead time that fits", "none" if largest is None else f"{largest:.10g} ms"),
+    ]
+    optional = {
+        "inversion_to_train_ms": ("Inversion to train", "{:.10g} ms"),
+        "after_train_slack_ms": ("Navigator after the train to next train", "{:.10g} ms"),
+        "inserted_ms": ("Inserted into each TR", "{:.10g} ms"),
+        "motion_files": ("Motion files read", "{}"),
+    }
+    return rows + [
+        (name, text.format(found[k])) for k, (name, text) in optional.items() if found[k]
+    ]

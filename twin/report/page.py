@@ -1,0 +1,74 @@
+"""A report: one HTML file that needs no other, and its plots as SVG files for slides."""
+
+import base64
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+from matplotlib.figure import Figure
+
+import twin
+from twin.report.plots import plot_style, svg_of
+from twin.results import new_file
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of text."""
+
+    rows: Sequence[Sequence[object]]
+    header: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A figure, drawn when the page is written and also saved as `NAME.svg`."""
+
+    name: str
+    draw: Callable[[], Figure]
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading with any of: a paragraph, a plot, a list, a table, folded plain text."""
+
+    title: str
+    text: str = ""
+    plot: Plot | None = None
+    bullets: Sequence[str] = ()
+    table: Table | None = None
+    code: str = ""
+
+
+@dataclass(frozen=True)
+class Page:
+    """The verdict comes first. All text is escaped, so it may hold what users wrote."""
+
+    title: str
+    verdict: str
+    sections: Sequence[Section]
+    subtitle: str = ""
+    warnings: Sequence[str] = ()
+    headlines: Sequence[tuple[str, str]] = ()
+    """Pairs of a figure and its name."""
+
+
+def write_page(page: Page, folder: Path) -> None:
+    """Write `report.html` and the plots."""
+    with plot_style():
+        svgs = {s.plot.name: svg_of(s.plot.draw()) for s in page.sections if s.plot}
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    images = {name: base64.b64encode(svg).decode() for name, svg in svgs.items()}
+    html = environment.get_template("page.html").render(
+        page=page, images=images, version=twin.__version__
+    )
+    files = {f"{name}.svg": svg for name, svg in svgs.items()} | {"report.html": html.encode()}
+    for name, content in files.items():
+        with new_file(folder / name, force=True) as draft:
+            draft.write_bytes(content)

@@ -1,0 +1,49 @@
+"""One look for every plot."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which readers with any colour vision tell apart.
+BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+PINK, SKY, YELLOW = "#CC79A7", "#56B4E9", "#F0E442"
+INK, GREY = "#22262b", "#9aa1a9"
+COLOURS = (BLUE, ORANGE, GREEN, RED, PINK, SKY, INK, GREY)
+
+WIDTH_INCHES = 9.6
+
+_STYLE: Any = {
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "font.size": 10,
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "savefig.dpi": 150,
+    "svg.hashsalt": "pmc-twin",
+    "text.parse_math": False,  # An arm may be called "$5 to $10".
+}
+
+
+@contextmanager
+def plot_style() -> Iterator[None]:
+    """Make and save figures inside this; it leaves a user's own matplotlib settings alone."""
+    with mpl.rc_context(_STYLE):
+        yield
+
+
+def new_figure(height_inches: float) -> Figure:
+    """A figure as wide as the page. It needs no pyplot and no display."""
+    return Figure(figsize=(WIDTH_INCHES, height_inches), layout="constrained")
+
+
+def svg_of(figure: Figure) -> bytes:
+    """The figure as SVG, the same bytes every time."""
+    file = io.BytesIO()
+    figure.savefig(file, format="svg", metadata={"Date": None})
+    return file.getvalue()

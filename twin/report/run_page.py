@@ -1,0 +1,79 @@
+"""The report of one scan."""
+
+from functools import partial
+from pathlib import Path
+
+from twin.pipeline import Run
+from twin.report import run_plots
+from twin.report.page import Page, Plot, Section, Table, write_page
+from twin.report.run_text import figure_rows, verdict, warnings
+from twin.report.snapshot_plot import plot_snapshot
+from twin.report.timing_plot import plot_shot
+from twin.report.wording import fact_rows, millimetres
+from twin.scenario.yaml_loader import dump_yaml
+
+
+def write_run_report(run: Run, folder: Path) -> None:
+    """Write `report.html` and its plots."""
+    s, keys = run.summary, run.scenario
+    parts = ", ".join(f"{key} {keys[key]['kind']}" for key in ("motion", "registration", "policy"))
+    page = Page(
+        title=f"{keys['sequence']['kind']}: {parts}",
+        subtitle=keys["description"],
+        verdict=verdict(run),
+        warnings=warnings(run),
+        headlines=[
+            (f"{s['overhead_percent']:.1f}%", "scan-time overhead"),
+            (str(s["repeats"]), "repeats"),
+            (millimetres(s["residual_rms_mm"]), "residual, RMS"),
+            (f"{s['late_percent']:.1f}%", "results late"),
+        ],
+        sections=[*_plots(run), *_small_print(run)],
+    )
+    write_page(page, folder)
+
+
+def _plots(run: Run) -> list[Section]:
+    record, tolerance_mm = run.record, run.scenario["tolerance_mm"]
+    sections = [
+        Section(
+            "One shot",
+            "The first shot that keeps data, as it was played.",
+            Plot("timing", partial(plot_shot, record)),
+        ),
+        Section(
+            "True and estimated motion",
+            "Lines are the head's true pose, and dots are what the navigators measured.",
+            Plot("motion", partial(run_plots.plot_motion, record)),
+        ),
+        Section(
+            "Residual over time",
+            "The motion score between the field of view and the head, in each train.",
+            Plot("residual-time", partial(run_plots.plot_residual, record, tolerance_mm)),
+        ),
+        Section(
+            "Residual over k-space",
+            "The residual of each line that was kept, beside how much that line matters.",
+            Plot("residual-k-space", partial(run_plots.plot_k_space, record)),
+        ),
+        Section(
+            "Error budget",
+            "The four causes compose to the residual at every echo; their RMS values need not add.",
+            Plot("budget", partial(run_plots.plot_budget, run.summary)),
+        ),
+    ]
+    if run.snapshot:
+        text = f"The navigator with the most to correct, at {run.snapshot.time_s:.1f} s."
+        plot = Plot("navigator", partial(plot_snapshot, run.snapshot))
+        sections.append(Section("A navigator before and after registration", text, plot))
+    return sections
+
+
+def _small_print(run: Run) -> list[Section]:
+    s = run.summary
+    values = Table(fact_rows(s["sequence_values"]), ["Sequence key", "Value", "Label", "Source"])
+    return [
+        Section("Figures", table=Table(figure_rows(s))),
+        Section("Assumptions", bullets=s["assumptions"], table=values),
+        Section("Scenario", "Every key, as it was resolved.", code=dump_yaml(run.scenario)),
+    ]

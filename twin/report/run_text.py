@@ -1,0 +1,86 @@
+"""One scan's verdict and figures, in words."""
+
+from typing import Any
+
+from twin.pipeline import Run
+from twin.report.console import print_table, say
+from twin.report.wording import clock, count, millimetres
+
+BUDGET_CAUSES = {
+    "not_applied": "estimates that were not applied",
+    "registration": "registration error",
+    "pose_age": "motion between navigator and train",
+    "in_train": "motion during the train",
+}
+
+
+def verdict(run: Run) -> str:
+    """What the correction cost, and what it left."""
+    s = run.summary
+    cost = "no longer than without navigators"
+    if s["overhead_s"]:
+        cost = (
+            f"{s['overhead_s']:.10g} s ({s['overhead_percent']:.1f}%) longer than nominal, "
+            f"with {count(s['repeats'], 'repeat')}"
+        )
+    text = (
+        f"With policy {run.scenario['policy']['kind']} the scan takes {clock(s['scan_time_s'])}, "
+        f"{cost}. It leaves {millimetres(s['residual_rms_mm'])} RMS of motion in the data"
+    )
+    budget: dict[str, float] = s["budget_mm"]
+    if s["residual_rms_mm"] < 5e-4:
+        return f"{text}."
+    return f"{text}; the largest cause is {BUDGET_CAUSES[max(budget, key=budget.__getitem__)]}."
+
+
+def warnings(run: Run) -> list[str]:
+    """What a reader must know before trusting the verdict."""
+    s, tolerance = run.summary, f"{run.scenario['tolerance_mm']:g} mm"
+    missed, late = count(s["missed_shots"], "kept train"), count(s["late_results"], "result")
+    notes = {
+        "cap_reached": f"The cap of {count(s['max_repeats'], 'repeat')} was reached.",
+        "missed_shots": f"The residual passes {tolerance} in {missed}.",
+        "late_results": f"{late} came late ({s['late_percent']:.1f}%).",
+        "failed_results": f"{count(s['failed_results'], 'registration')} failed.",
+    }
+    return [note for key, note in notes.items() if s[key]]
+
+
+def figure_rows(s: dict[str, Any]) -> list[tuple[str, str]]:
+    """Every figure of a summary, by name."""
+
+    def lengths(*keys: str) -> str:
+        return " / ".join(millimetres(s[key]) for key in keys)
+
+    return [
+        ("Scan time", f"{s['scan_time_s']:.10g} s (nominal {s['nominal_time_s']:.10g} s)"),
+        ("Overhead", f"{s['overhead_s']:.10g} s ({s['overhead_percent']:.1f}%)"),
+        (
+            "Repeats",
+            f"{s['repeats']} of {count(s['shots'], 'shot')}; {s['needless_repeats']} needless",
+        ),
+        ("Missed shots", str(s["missed_shots"])),
+        ("Trains with no verdict", str(s["unjudged_trains"])),
+        ("Late results", f"{s['late_results']} ({s['late_percent']:.1f}%)"),
+        ("Failed results", f"{s['failed_results']} ({s['failed_percent']:.1f}%)"),
+        (
+            "Residual, RMS / 95% / max",
+            lengths("residual_rms_mm", "residual_p95_mm", "residual_max_mm"),
+        ),
+        ("Residual, weighted by k-space", lengths("residual_weighted_mm")),
+        (
+            "Tracking error, median / 95%",
+            lengths("tracking_error_median_mm", "tracking_error_p95_mm"),
+        ),
+        *((f"From {BUDGET_CAUSES[key]}", millimetres(mm)) for key, mm in s["budget_mm"].items()),
+    ]
+
+
+def print_run(run: Run) -> None:
+    """The summary in the terminal."""
+    say(verdict(run), "bold")
+    for note in warnings(run):
+        say(note, "yellow")
+    print_table(figure_rows(run.summary))
+    for note in run.summary["assumptions"]:
+        say(f"- {note}", "dim")

@@ -1,0 +1,38 @@
+"""The files of one scan's results."""
+
+from pathlib import Path
+from zipfile import BadZipFile
+
+from twin.analysis.snapshot import Snapshot
+from twin.errors import InputError
+from twin.pipeline import Run
+from twin.results import read_summary, write_csv, write_summary
+from twin.scanner.record import ScanRecord
+from twin.scenario.yaml_loader import dump_yaml, load_yaml
+
+_RECORD, _SNAPSHOT, _SCENARIO = "record.npz", "navigators.npz", "scenario.yaml"
+
+
+def write_run(run: Run, folder: Path) -> None:
+    """Write everything but the report."""
+    write_summary(folder, run.summary)
+    write_csv(run.shots, folder / "shots.csv")
+    write_csv(run.events, folder / "events.csv")
+    (folder / _SCENARIO).write_text(dump_yaml(run.scenario), encoding="utf-8")
+    run.record.save(folder / _RECORD)
+    if run.snapshot:
+        run.snapshot.save(folder / _SNAPSHOT)
+
+
+def read_run(folder: Path) -> Run:
+    """Read it back. It needs neither the scenario's input files nor its plug-ins."""
+    summary = read_summary(folder)
+    try:
+        return Run(
+            summary,
+            ScanRecord.load(folder / _RECORD),
+            load_yaml((folder / _SCENARIO).read_bytes(), str(folder / _SCENARIO)).value,
+            Snapshot.load(folder / _SNAPSHOT) if (folder / _SNAPSHOT).exists() else None,
+        )
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+        raise InputError(f"{folder}: these results are damaged or incomplete: {error}") from error

@@ -1,0 +1,1 @@
+"""The SimPy processes of a scan, and the record that they write."""

@@ -1,0 +1,112 @@
+"""Which shots are still to be played, and what was decided about each train."""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass
+
+from motion_models.poses import Pose
+from policies.policy import Policy, ScanPlan, Train
+from twin.errors import RunError
+from twin.scanner.record import DUMMY, NEVER
+
+
+@dataclass(eq=False, slots=True)
+class PlayedTrain:
+    """A train, dummies included, and its verdict so far."""
+
+    train: Train
+    shot_start_us: int
+    start_us: int
+    newest_estimate: int
+    repeat: bool
+    verdict_us: int = NEVER
+    condemned: bool = False
+    kept: bool = False
+
+
+class Ledger:
+    """Repeats go ahead of new shots, oldest first, up to the cap."""
+
+    def __init__(self, plan: ScanPlan, policy: Policy, train_us: int) -> None:
+        self.played: list[PlayedTrain] = []
+        self.repeats = 0
+        self._policy = policy
+        self._max_repeats = plan.max_repeats
+        self._weights = plan.shot_weights.tolist()
+        self._train_us = train_us
+        self._new_shots = deque(range(len(self._weights)))
+        self._repeat_shots: deque[int] = deque()
+        self._unjudged: deque[PlayedTrain] = deque()
+        self._repeated_for_failure: set[int] = set()
+
+    @property
+    def shots_begun(self) -> int:
+        return len(self._weights) - len(self._new_shots)
+
+    @property
+    def can_repeat(self) -> bool:
+        return self._policy.repeats and self.repeats < self._max_repeats
+
+    @property
+    def has_shot(self) -> bool:
+        return bool(self._repeat_shots or self._new_shots)
+
+    @property
+    def awaits_verdict(self) -> bool:
+        return self.can_repeat and bool(self._unjudged)
+
+    def ask_for_repeat(self) -> None:
+        """With nothing left to acquire, let the policy spend a repeat."""
+        if not self.has_shot and self.can_repeat and (train := self._policy.repeat_at_end()):
+            self.condemn(train)
+
+    def play(
+        self, shot_start_us: int, start_us: int, fov: Pose, newest_estimate: int, dummy: bool
+    ) -> None:
+        """Enter a train that starts now."""
+        repeat = not dummy and bool(self._repeat_shots)
+        shot = DUMMY if dummy else (self._repeat_shots or self._new_shots).popleft()
+        start_s, end_s = start_us / 1e6, (start_us + self._train_us) / 1e6
+        weight = 0.0 if dummy else self._weights[shot]
+        train = Train(len(self.played), shot, start_s, end_s, fov, weight)
+        self.played.append(PlayedTrain(train, shot_start_us, start_us, newest_estimate, repeat))
+        if not dummy:
+            self._unjudged.append(self.played[-1])
+
+    def judge(self, navigator_start_us: int, now_us: int) -> list[Train]:
+        """Mark as judged, and return, every unjudged train played before a navigator."""
+        trains = []
+        while self._unjudged and self._unjudged[0].start_us < navigator_start_us:
+            played = self._unjudged.popleft()
+            played.verdict_us = now_us
+            trains.append(played.train)
+        return trains
+
+    def condemn(self, train: Train) -> None:
+        """Queue a train's shot to be played again, unless the cap is reached."""
+        if self.can_repeat and train.shot not in self._repeat_shots:
+            self.played[train.index].condemned = True
+            self._repeat_shots.append(train.shot)
+            self.repeats += 1
+
+    def condemn_for_failure(self, navigator_start_us: int, now_us: int) -> None:
+        """Condemn the train before a navigator that gave no estimate, once for each shot."""
+        played = next((p for p in reversed(self.played) if p.start_us < navigator_start_us), None)
+        if played is None or played not in self._unjudged or not self.can_repeat:
+            return
+        if played.train.shot not in self._repeated_for_failure:
+            self._repeated_for_failure.add(played.train.shot)
+            self._unjudged.remove(played)
+            played.verdict_us = now_us
+            self.condemn(played.train)
+
+    def choose_kept(self) -> None:
+        """Mark the one acquisition of each shot that goes into the image."""
+        acquisitions = defaultdict(list)
+        for played in self.played:
+            if played.train.shot != DUMMY:
+                acquisitions[played.train.shot].append(played.train)
+        for shot, trains in acquisitions.items():
+            kept = self._policy.keep(trains) if len(trains) > 1 else trains[0]
+            if kept not in trains:
+                raise RunError(f"the policy kept a train that is not one of shot {shot}")
+            self.played[kept.index].kept = True

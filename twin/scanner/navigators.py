@@ -1,0 +1,86 @@
+"""The moving head, and the navigators that are played on it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import simpy
+from numpy.typing import NDArray
+
+from motion_models.motion import Motion
+from motion_models.poses import Pose, invert, mean_pose
+from twin.acquisition.navigator import Volume
+from twin.registration.interface import Result
+from twin.scanner.record import NEVER, Outcome, Role
+
+
+class MovingHead:
+    """The head's poses relative to its mean pose during the reference navigator."""
+
+    def __init__(
+        self, motion: Motion, navigator_us: int, partitions: int, reference_us: int
+    ) -> None:
+        self._motion = motion
+        self._partitions_s = (np.arange(partitions) + 0.5) / partitions * navigator_us / 1e6
+        self._to_reference = invert(mean_pose(self._raw_poses(reference_us)))
+
+    def at(self, times_us: NDArray[np.int64]) -> Pose:
+        """Poses at these times, in their shape."""
+        poses = self._motion.poses(times_us.ravel() / 1e6)
+        return (poses.reshape(-1, 4) @ self._to_reference).reshape(*times_us.shape, 4, 4)
+
+    def during_navigator(self, start_us: int) -> Pose:
+        """The pose at each partition of a navigator."""
+        return self._raw_poses(start_us) @ self._to_reference
+
+    def mean_during_navigator(self, start_us: int) -> Pose:
+        """The mean of those."""
+        return np.dot(mean_pose(self._raw_poses(start_us)), self._to_reference)  # type: ignore[no-any-return]
+
+    def _raw_poses(self, start_us: int) -> Pose:
+        return self._motion.poses(start_us / 1e6 + self._partitions_s)
+
+
+@dataclass(eq=False, slots=True)
+class PlayedNavigator:
+    """A navigator, and what has become of it so far."""
+
+    index: int
+    role: Role
+    shot_start_us: int
+    start_us: int
+    end_us: int
+    last_train_end_us: int | None
+    fov: Pose
+    head: MovingHead
+    render: Callable[["PlayedNavigator"], Volume]
+
+    outcome: Outcome = Outcome.UNFINISHED
+    deadline_us: int = NEVER
+    late: bool = False
+    registration_start_us: int = NEVER
+    result_us: int = NEVER
+    result: Result | None = None
+    estimate: Pose | None = None
+    waiter: simpy.Event | None = None
+    _head_pose: Pose | None = None
+
+    @property
+    def middle_us(self) -> float:
+        return (self.start_us + self.end_us) / 2
+
+    def volume(self) -> Volume:
+        return self.render(self)
+
+    def head_pose(self) -> Pose:
+        """The head's mean pose in the scanner."""
+        if self._head_pose is None:
+            self._head_pose = self.head.mean_during_navigator(self.start_us)
+        return self._head_pose
+
+    def true_pose(self) -> Pose:
+        return np.dot(invert(self.fov), self.head_pose())  # type: ignore[no-any-return]
+
+    def partition_poses(self) -> Pose:
+        """The head's pose in the FOV at each partition."""
+        return invert(self.fov) @ self.head.during_navigator(self.start_us)

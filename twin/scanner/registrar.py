@@ -1,0 +1,66 @@
+"""The computer that registers navigators while the sequence goes on."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import simpy
+
+from twin.errors import RunError
+from twin.registration.interface import Latency, Registration, Result
+from twin.scanner.clock import Process
+from twin.scanner.navigators import PlayedNavigator
+from twin.scanner.record import Outcome
+
+
+@dataclass
+class Registrar:
+    """One registration runs at a time, and only the newest waiting navigator is kept."""
+
+    env: simpy.Environment
+    registration: Registration
+    latency: Latency
+    recon_us: int
+    deliver: Callable[[PlayedNavigator, Result], None]
+
+    def __post_init__(self) -> None:
+        self._waiting: PlayedNavigator | None = None
+        self._wake = self.env.event()
+        self.env.process(self._work())
+
+    def submit(self, navigator: PlayedNavigator) -> None:
+        """Hand over a navigator that has just ended."""
+        if self._waiting is not None:
+            self._waiting.outcome = Outcome.SUPERSEDED
+        self._waiting = navigator
+        if not self._wake.triggered:
+            self._wake.succeed()
+
+    def _work(self) -> Process:
+        while True:
+            if self._waiting is None:
+                self._wake = self.env.event()
+                yield self._wake
+                continue
+            navigator, self._waiting = self._waiting, None
+            navigator.registration_start_us = int(self.env.now)
+            result = _checked(self.registration.register(navigator))
+            yield self.env.timeout(self.recon_us + self._latency_us(result))
+            navigator.result, navigator.result_us = result, int(self.env.now)
+            self.deliver(navigator, result)
+            if navigator.waiter is not None:
+                navigator.waiter.succeed()
+
+    def _latency_us(self, result: Result) -> int:
+        latency_ms = self.latency.draw_ms(result, (self.env.now + self.recon_us) / 1e6)
+        if not 0 <= latency_ms < math.inf:
+            raise RunError(f"the latency model gave {latency_ms} ms")
+        return round(1000 * latency_ms)
+
+
+def _checked(result: Result) -> Result:
+    """A pose that is not finite would poison every later FOV."""
+    if result.pose is None or math.isfinite(np.vdot(result.pose, result.pose)):
+        return result
+    return replace(result, pose=None, failure="the pose is not finite")

@@ -1,0 +1,118 @@
+"""A scenario: every setting of a scan, checked."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+import motion_models.kinds
+import policies.kinds
+import sequences.kinds
+from motion_models.motion import MotionSettings
+from motion_models.settings import Settings
+from policies.policy import PolicySettings
+from sequences.protocol import to_us
+from sequences.settings import SequenceSettings
+from sequences.timing import ShotTiming, fit_navigator
+from twin.acquisition import navigator as navigators
+from twin.anatomy import settings as heads
+from twin.kinds import Kinds
+from twin.registration import kinds as registrations
+from twin.registration import latency as latencies
+from twin.registration.settings import RegistrationSettings
+from twin.scanner.scanner import FailureRule, LateRule
+
+MAX_SUBJECTS = 1_000_000
+
+SEQUENCES: Kinds[SequenceSettings] = Kinds(SequenceSettings, "flair-7t", sequences.kinds.KINDS)
+MOTIONS: Kinds[MotionSettings] = Kinds(MotionSettings, "child", motion_models.kinds.KINDS)
+POLICIES: Kinds[PolicySettings] = Kinds(PolicySettings, "imoco", policies.kinds.KINDS)
+
+SECTIONS: dict[str, Kinds[Any]] = {
+    "sequence": SEQUENCES,
+    "navigator": navigators.KINDS,
+    "head": heads.KINDS,
+    "motion": MOTIONS,
+    "registration": registrations.KINDS,
+    "registration.latency": latencies.KINDS,
+    "policy": POLICIES,
+}
+
+
+def _section() -> Any:
+    return Field(default={}, validate_default=True)
+
+
+class Scenario(Settings):
+    """One scan, or with `subjects` and `arms` a study. Every key has a default."""
+
+    description: str = ""
+    """A line of text for the report."""
+    seed: int = Field(default=1, ge=0)
+    """Seeds the motion, the navigators' noise and the latency, each in a stream of its own."""
+    subject: int = Field(default=0, ge=0, lt=MAX_SUBJECTS)
+    """Which of a study's subjects `twin run` scans."""
+    sequence: Annotated[SequenceSettings, SEQUENCES] = _section()
+    """The protocol."""
+    navigator: Annotated[navigators.NavigatorSettings, navigators.KINDS] = _section()
+    """The navigator, and where in the shot it plays."""
+    lead_time_ms: float = Field(default=300, ge=0, le=600_000)
+    """From the navigator's end to the train: the time that the registration is given."""
+    when_too_long: Literal["refuse", "stretch"] = "refuse"
+    """If navigator and lead time do not fit: refuse, or lengthen TI and TR by what is lacking."""
+    late: LateRule = "apply-next"
+    """A late result counts when it comes, is dropped, or holds the train back."""
+    on_failure: FailureRule = "repeat"
+    """After a failed registration: repeat the train before it, once, or leave it unjudged."""
+    head: Annotated[heads.HeadSettings, heads.KINDS] = _section()
+    """The anatomy."""
+    motion: Annotated[MotionSettings, MOTIONS] = _section()
+    """How the head moves."""
+    registration: Annotated[RegistrationSettings, registrations.KINDS] = _section()
+    """How navigators are measured, and how long that takes."""
+    policy: Annotated[PolicySettings, POLICIES] = _section()
+    """What is done with each estimate."""
+    tolerance_mm: float = Field(default=1.0, gt=0, le=1000)
+    """The residual past which a train counts as spoiled, whatever the policy's threshold."""
+    image: None = None
+    """Whether to simulate the image."""
+    subjects: int | None = Field(default=None, ge=1, le=MAX_SUBJECTS)
+    """Studies only: how many subjects; by default 20, or every file that `motion.path` matches."""
+    arms: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
+    """Studies only: named sets of overrides of the keys above."""
+
+    _source: Any = None
+
+    @field_validator("image", mode="before")
+    @classmethod
+    def _none_is_a_word(cls, value: Any) -> Any:
+        return None if value == "none" else value
+
+    def timing(self) -> ShotTiming:
+        """One shot with its navigators. Raises FitError if they do not fit."""
+        return fit_navigator(
+            self.sequence.protocol(),
+            navigator_us=to_us(self.navigator.duration_ms),
+            lead_us=to_us(self.lead_time_ms),
+            placement=self.navigator.placement,
+            after_delay_us=to_us(self.navigator.after_delay_ms),
+            stretch=self.when_too_long == "stretch",
+        )
+
+    def input_files(self) -> Iterator[Path]:
+        yield from self.sequence.input_files()
+        yield from super().input_files()
+
+    def assumptions(self) -> list[str]:
+        parts = (self.sequence, self.navigator, self.head, self.motion, self.registration)
+        return [
+            *(note for part in (*parts, self.policy) for note in part.assumptions()),
+            "When a shot is repeated, the cap on repeats and the fate of a late result are "
+            "assumed; the model has not been compared with a scanner's logs.",
+            "The head is rigid, and motion changes neither B0 nor B1.",
+        ]
+
+    def resolved(self) -> dict[str, Any]:
+        """Every key of one scan with its value, as plain data."""
+        return self.model_dump(mode="json", exclude={"subjects", "arms"})

@@ -1,0 +1,56 @@
+"""The JSON Schema of a scenario file, for editors."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from twin.kinds import Kinds
+from twin.scenario.model import SECTIONS, Scenario
+
+_DOTTED_KEYS: dict[str, Any] = {r"^[a-z_]+\.": {}}
+
+
+def json_schema() -> dict[str, Any]:
+    """Every section takes a bare word, or a mapping of one kind's keys."""
+    definitions: dict[str, Any] = {}
+    schema = _schema_of(Scenario, definitions)
+    for kinds in SECTIONS.values():
+        definitions[kinds.base.__name__] = _section(kinds, definitions)
+    image = schema["properties"]["image"]
+    schema["properties"]["image"] = {"anyOf": [{"const": "none"}, image]}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        **schema,
+        "patternProperties": _DOTTED_KEYS,
+        "$defs": definitions,
+    }
+
+
+def _section(kinds: Kinds[Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    choices: list[dict[str, Any]] = [{"enum": list(kinds.table)}]
+    for kind, model in kinds.table.items():
+        schema = _schema_of(model, definitions)
+        schema["properties"]["kind"] = {"const": kind}
+        # Presets fill in keys that their class requires, so only the loader can tell what lacks.
+        # Latency keys with no `kind` amend the method's own default, whatever its kind.
+        optional = kind == kinds.default or kinds is SECTIONS["registration.latency"]
+        choices.append(schema | {"title": kind, "required": [] if optional else ["kind"]})
+    return {"anyOf": choices}
+
+
+def _schema_of(model: type[BaseModel], definitions: dict[str, Any]) -> dict[str, Any]:
+    schema: dict[str, Any] = _linked(model.model_json_schema())
+    definitions |= schema.pop("$defs", {})
+    return schema
+
+
+def _linked(node: Any) -> Any:
+    """Point each placeholder that `Kinds` leaves at its section's definition."""
+    if isinstance(node, list):
+        return [_linked(entry) for entry in node]
+    if not isinstance(node, dict):
+        return node
+    linked = {key: _linked(value) for key, value in node.items()}
+    if "x-kinds" in linked:
+        linked["$ref"] = f"#/$defs/{linked.pop('x-kinds')}"
+    return linked

@@ -1,0 +1,204 @@
+"""A scenario as it was written: keys that can still be overridden, and where each came from."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from sequences.errors import SequenceError
+from twin.errors import InputError
+from twin.scenario.keys import known_keys
+from twin.scenario.messages import explain
+from twin.scenario.model import Scenario
+from twin.scenario.overrides import override, parse_assignments
+from twin.scenario.plugins import load_plugins
+from twin.scenario.shipped import shipped_scenarios
+from twin.scenario.yaml_loader import MAX_BYTES, KeyPath, load_yaml
+
+Overrides = Mapping[str, Any] | Iterable[str]
+"""Values by dotted key, or `KEY=VALUE` strings as `--set` takes them."""
+
+SAME_IN_EVERY_ARM = ("seed", "subject", "subjects", "tolerance_mm", "arms")
+_TIMING_KEYS = {"tr_ms", "ti_ms", "ti_to", "echoes", "echo_spacing_ms", "shots", "readout"}
+
+
+@dataclass(frozen=True)
+class Source:
+    """Overrides apply in the order in which they are added, and presets fill the gaps last."""
+
+    name: str
+    folder: Path = field(default_factory=Path.cwd)
+    keys: dict[str, Any] = field(default_factory=dict)
+    origins: dict[KeyPath, str] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path_or_name: str | Path) -> "Source":
+        """A file, or else a shipped scenario."""
+        name, path = str(path_or_name), Path(path_or_name)
+        if not path.is_file():
+            shipped = shipped_scenarios()
+            if name not in shipped:
+                known = ", ".join(shipped)
+                raise InputError(f"{name}: no such file, nor a shipped scenario ({known})")
+            path = shipped[name]
+        try:
+            with path.open("rb") as file:
+                document = load_yaml(file.read(MAX_BYTES + 1), name)
+        except OSError as error:
+            raise InputError(f"{name}: {error.strerror}") from error
+        if not isinstance(document.value, dict | None):
+            raise InputError(f"{name}: a scenario is a mapping, with lines such as `motion: child`")
+        origins = {_split(key): f"{name}, line {line}" for key, line in document.lines.items()}
+        return cls.of(document.value or {}, name, path.absolute().parent, origins)
+
+    @classmethod
+    def of(
+        cls,
+        keys: Mapping[str, Any],
+        name: str = "scenario",
+        folder: Path | None = None,
+        origins: dict[KeyPath, str] | None = None,
+    ) -> "Source":
+        """Keys as a file would hold them. Paths in them are relative to `folder`."""
+        source = cls(name, folder or Path.cwd(), override({}, _folded(keys, name)), origins or {})
+        source._check_sequence_is_named(source.keys, ())
+        return source
+
+    def overridden(self, overrides: Overrides, option: str = "--set") -> "Source":
+        """With overrides applied. A path in one is taken from the working directory, if there."""
+        is_mapping = isinstance(overrides, Mapping)
+        changes = overrides.items() if is_mapping else parse_assignments(overrides, option)  # type: ignore[union-attr]
+        source = self
+        for key, value in changes:
+            origin = "override" if is_mapping and option == "--set" else option
+            change = _from_here(_folded({key: value}, origin), self.folder)
+            source = source._changed(change, {_split((key,)): origin})
+        return source
+
+    def arm(self, name: str) -> "Source":
+        """With one arm's overrides applied."""
+        changes = self.resolve().arms[name] or {}
+        for key in changes:
+            if key.split(".")[0] in SAME_IN_EVERY_ARM:
+                raise self.error(
+                    ("arms", name, key), "an arm may not change it; move it to the top"
+                )
+        prefix = _split(("arms", name))
+        origins = {
+            path[len(prefix) :]: f"{origin}, arm {name}"
+            for path, origin in self.origins.items()
+            if path[: len(prefix)] == prefix
+        }
+        arm = self._changed(changes, {(): f"{self.name}, arm {name}"} | origins)
+        arm._check_sequence_is_named(override({}, changes), ("arms", name))
+        return replace(arm, name=f"{self.name}, arm {name}", keys=arm.keys | {"arms": {}})
+
+    def resolve(self) -> Scenario:
+        """The checked settings. Whether the navigator fits is checked by `Scenario.timing`."""
+        try:
+            scenario = Scenario.model_validate(self.keys, context={"folder": self.folder})
+        except ValidationError as error:
+            raise self.error(*explain(error, self.keys)) from None
+        scenario._source = self
+        return scenario
+
+    def states(self, dotted_key: str) -> bool:
+        """Whether a key was written, and not left to its default."""
+        keys: Any = self.keys
+        for step in dotted_key.split("."):
+            if not isinstance(keys, dict) or step not in keys:
+                return False
+            keys = keys[step]
+        return True
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        """Put the scenario's name before a sequence's errors, which know only the key."""
+        try:
+            yield
+        except SequenceError as error:
+            raise InputError(f"{self.name}: {error}") from error
+
+    def error(self, path: KeyPath, problem: str) -> InputError:
+        """An error about a key, naming the line or the option that last set it."""
+        steps = _split(path)
+        origins = (self.origins.get(steps[:n]) for n in range(len(steps), 0, -1))
+        origin = next(filter(None, origins), self.name)
+        return InputError(": ".join(filter(None, (origin, ".".join(path), problem))))
+
+    def _changed(self, changes: Mapping[str, Any], origins: dict[KeyPath, str]) -> "Source":
+        return replace(self, keys=override(self.keys, changes), origins=self.origins | origins)
+
+    def _check_sequence_is_named(self, written: dict[str, Any], within: KeyPath) -> None:
+        given, sequence = written.get("sequence"), self.keys.get("sequence")
+        if isinstance(given, dict) and isinstance(sequence, dict) and "kind" not in sequence:
+            for key in sorted(_TIMING_KEYS & given.keys()):
+                raise self.error(
+                    (*within, "sequence", key),
+                    "timing needs a sequence kind: add `kind: custom` for a protocol of your own, "
+                    "or the preset to change, such as `kind: flair-7t`",
+                )
+
+
+ScenarioLike = Scenario | Source | Mapping[str, Any] | str | Path
+
+
+def source_of(
+    scenario: ScenarioLike, overrides: Overrides | None = None, plugins: Iterable[str | Path] = ()
+) -> Source:
+    """A path, a shipped name, a mapping of keys or a loaded scenario, with overrides applied."""
+    load_plugins(plugins)
+    if isinstance(scenario, Scenario):
+        source = scenario._source
+        if source is None or source.resolve().model_dump() != scenario.model_dump():
+            source = Source.of(scenario.model_dump(mode="json"))
+    elif isinstance(scenario, Mapping):
+        source = Source.of(scenario)
+    else:
+        source = scenario if isinstance(scenario, Source) else Source.read(scenario)
+    return Source.overridden(source, overrides or ())
+
+
+def _split(path: KeyPath) -> KeyPath:
+    return tuple(".".join(path).lower().split("."))
+
+
+@cache
+def _key_names() -> frozenset[str]:
+    return frozenset(path[-1] for path in known_keys())
+
+
+def _folded(value: Any, name: str, is_arms: bool = False) -> Any:
+    """Plain data in which the product's own keys are in lower case. Arms keep their names."""
+    if isinstance(value, list | tuple):
+        return [_folded(entry, name) for entry in value]
+    if not isinstance(value, Mapping):
+        return value
+    folded = {}
+    for written, entry in value.items():
+        key = str(written)
+        if not is_arms and key != key.lower() and set(_split((key,))) <= _key_names():
+            key = key.lower()
+        if key in folded:
+            raise InputError(f"{name}: the key {key} is given twice; remove one")
+        folded[key] = _folded(entry, name, key == "arms" and not is_arms)
+    return folded
+
+
+def _from_here(changes: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Make paths typed on the command line absolute, unless only `folder` has such a file."""
+    placed = {}
+    for key, value in changes.items():
+        if isinstance(value, dict):
+            value = _from_here(value, folder)
+        elif key.rsplit(".")[-1] in ("path", "model") and isinstance(value, str | Path):
+            path = Path(value).expanduser()
+            is_name = key.endswith("model") and not path.suffix
+            only_there = not path.exists() and (folder / path).exists()
+            value = value if is_name or only_there else str(path.absolute())
+        placed[key] = value
+    return placed
