@@ -137,7 +137,7 @@ def _scan(scenario: Scenario, progress: Progress | None) -> tuple[Scanner, ScanR
 def _echo_weights(head: Head, protocol: ScanProtocol) -> Floats:
     """(shots, echoes): each echo's share of the k-space weight."""
     by_line = line_weights(head, protocol.matrix, protocol.fov_mm, protocol.axes)
-    weights = by_line[protocol.lines[..., 0], protocol.lines[..., 1]] * protocol.carries_line
+    weights: Floats = by_line[protocol.lines[..., 0], protocol.lines[..., 1]] * protocol.carries_line
     if not weights.any():  # Only k = 0 is sampled.
         weights = protocol.carries_line.astype(np.float64)
     return weights / weights.sum()

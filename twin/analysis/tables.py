@@ -42,7 +42,7 @@ def events_table(record: ScanRecord) -> pd.DataFrame:
     shot = np.where(trains.shot == DUMMY, np.nan, trains.shot)
     outcome = [Outcome(code).name.lower() for code in navigators.outcome]
     # At equal times, causes come before their effects.
-    events = {
+    events: dict[str, dict[str, object]] = {
         "result": {
             "time_s": _seconds(navigators.result_us),
             "navigator": navigator,

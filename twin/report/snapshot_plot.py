@@ -25,7 +25,7 @@ def plot_snapshot(snapshot: Snapshot) -> Figure:
     }
     size_mm = np.diag(snapshot.affine)[:3] * reference.shape
     figure = new_figure(2.3 * (1 + size_mm[2] / size_mm[1]) + 0.4)
-    grid = figure.subplots(2, 4, height_ratios=size_mm[1:] / size_mm[:2])
+    grid = figure.subplots(2, 4, height_ratios=list(size_mm[1:] / size_mm[:2]))
     for row, (axis, plane) in zip(grid, _PLANES.items(), strict=True):
         width_mm, height_mm = np.delete(size_mm, axis)
         for axes, (title, (volume, colours, low, high)) in zip(row, panels.items(), strict=True):

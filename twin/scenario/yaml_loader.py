@@ -76,9 +76,9 @@ class _Loader(yaml.BaseLoader):
 
     depth = 0
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         if self.depth > MAX_DEPTH:
-            raise _refusal(f"nested more than {MAX_DEPTH} deep", self.get_mark())  # type: ignore[no-untyped-call]
+            raise _refusal(f"nested more than {MAX_DEPTH} deep", self.get_mark())
         self.depth += 1
         node = super().compose_node(parent, index)
         self.depth -= 1
