@@ -168,13 +168,13 @@ class _Instructed(Part):
     """For how long cues come."""
     every_s: float = Field(default=12, ge=1, le=DAY_S)
     """Time between cues. The subject starts up to a quarter of this late."""
-    cycles: int = Field(default=2, ge=1, le=20)
+    cycles: int = Field(default=1, ge=1, le=20)
     """Movements there and back on each cue."""
-    period_s: float = Field(default=2.5, ge=0.2, le=60)
+    period_s: float = Field(default=4, ge=0.2, le=60)
     """Time for one movement there and back."""
     turn_deg: float = Field(default=3, ge=-45, le=45)
     """How far the head turns, give or take a fifth."""
-    miss_deg: float = Field(default=0.6, ge=0, le=20)
+    miss_deg: float = Field(default=0.8, ge=0, le=20)
     """By how much the head misses its first pose after each cue (standard deviation)."""
     pivot_mm: Pivot = "head"
     """The point turned about, or `head` for where heads pivot."""

@@ -205,7 +205,7 @@ class InstructedNodding(_FromParts):
         middles = " and ".join(f"{middle_s:g} s" for middle_s in self.around_s)
         return [
             "The nodding is synthetic, after the instructed nodding of OpenNeuro ds004332. Its "
-            f"size and timing are assumed: two nods of {3 * self.scale:g} degrees every 12 s, for "
+            f"size and timing are assumed: a nod of {3 * self.scale:g} degrees every 12 s, for "
             f"{self.duration_s:g} s around {middles}, on top of a young adult's motion."
         ]
 
