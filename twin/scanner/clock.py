@@ -19,7 +19,7 @@ class EndOfInstant(simpy.Event):
     """
 
     def __init__(self, env: simpy.Environment, time_us: int) -> None:
-        super().__init__(env)
+        self.env, self.callbacks = env, []  # As in simpy.Timeout, which also skips the super call.
         self._ok = True
         self._value = None
         env.schedule(self, _LAST, time_us - env.now)

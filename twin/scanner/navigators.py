@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import simpy
+from numba import njit
 from numpy.typing import NDArray
 
 from motion_models.motion import Motion
@@ -12,6 +13,8 @@ from motion_models.poses import Pose, invert, mean_pose
 from twin.acquisition.navigator import Volume
 from twin.registration.interface import Result
 from twin.scanner.record import NEVER, Outcome, Role
+
+_POSES_IN_CACHE = 2048
 
 
 class MovingHead:
@@ -26,8 +29,12 @@ class MovingHead:
 
     def at(self, times_us: NDArray[np.int64]) -> Pose:
         """Poses at these times, in their shape."""
-        poses = self._motion.poses(times_us.ravel() / 1e6)
-        return (poses.reshape(-1, 4) @ self._to_reference).reshape(*times_us.shape, 4, 4)
+        times_s = times_us.ravel() / 1e6
+        poses = np.empty((len(times_s), 4, 4))
+        for first in range(0, len(times_s), _POSES_IN_CACHE):
+            part = slice(first, first + _POSES_IN_CACHE)
+            _compose(self._motion.poses(times_s[part]), self._to_reference, poses[part])
+        return poses.reshape(*times_us.shape, 4, 4)
 
     def during_navigator(self, start_us: int) -> Pose:
         """The pose at each partition of a navigator."""
@@ -35,10 +42,21 @@ class MovingHead:
 
     def mean_during_navigator(self, start_us: int) -> Pose:
         """The mean of those."""
-        return np.dot(mean_pose(self._raw_poses(start_us)), self._to_reference)  # type: ignore[no-any-return]
+        return mean_pose(self._raw_poses(start_us)) @ self._to_reference
 
     def _raw_poses(self, start_us: int) -> Pose:
         return self._motion.poses(start_us / 1e6 + self._partitions_s)
+
+
+@njit(cache=True)
+def _compose(poses: Pose, right: Pose, products: Pose) -> None:
+    """`poses @ right`, for which BLAS takes several times as long."""
+    r = right.copy()
+    for n in range(len(poses)):
+        for i in range(4):
+            a, b, c, d = poses[n, i, 0], poses[n, i, 1], poses[n, i, 2], poses[n, i, 3]
+            for j in range(4):
+                products[n, i, j] = a * r[0, j] + b * r[1, j] + c * r[2, j] + d * r[3, j]
 
 
 @dataclass(eq=False, slots=True)
@@ -79,7 +97,7 @@ class PlayedNavigator:
         return self._head_pose
 
     def true_pose(self) -> Pose:
-        return np.dot(invert(self.fov), self.head_pose())  # type: ignore[no-any-return]
+        return invert(self.fov) @ self.head_pose()
 
     def partition_poses(self) -> Pose:
         """The head's pose in the FOV at each partition."""

@@ -9,7 +9,6 @@ import simpy
 
 from twin.errors import RunError
 from twin.registration.interface import Latency, Registration, Result
-from twin.scanner.clock import Process
 from twin.scanner.navigators import PlayedNavigator
 from twin.scanner.record import Outcome
 
@@ -26,31 +25,31 @@ class Registrar:
 
     def __post_init__(self) -> None:
         self._waiting: PlayedNavigator | None = None
-        self._wake = self.env.event()
-        self.env.process(self._work())
+        self._busy = False
 
     def submit(self, navigator: PlayedNavigator) -> None:
         """Hand over a navigator that has just ended."""
         if self._waiting is not None:
             self._waiting.outcome = Outcome.SUPERSEDED
         self._waiting = navigator
-        if not self._wake.triggered:
-            self._wake.succeed()
+        if not self._busy:
+            self._start_next()
 
-    def _work(self) -> Process:
-        while True:
-            if self._waiting is None:
-                self._wake = self.env.event()
-                yield self._wake
-                continue
-            navigator, self._waiting = self._waiting, None
+    def _start_next(self) -> None:
+        navigator, self._waiting = self._waiting, None
+        self._busy = navigator is not None
+        if navigator is not None:
             navigator.registration_start_us = int(self.env.now)
             result = _checked(self.registration.register(navigator))
-            yield self.env.timeout(self.recon_us + self._latency_us(result))
-            navigator.result, navigator.result_us = result, int(self.env.now)
-            self.deliver(navigator, result)
-            if navigator.waiter is not None:
-                navigator.waiter.succeed()
+            done = self.env.timeout(self.recon_us + self._latency_us(result))
+            done.callbacks.append(lambda _: self._finish(navigator, result))
+
+    def _finish(self, navigator: PlayedNavigator, result: Result) -> None:
+        navigator.result, navigator.result_us = result, int(self.env.now)
+        self.deliver(navigator, result)
+        if navigator.waiter is not None:
+            navigator.waiter.succeed()
+        self._start_next()
 
     def _latency_us(self, result: Result) -> int:
         latency_ms = self.latency.draw_ms(result, (self.env.now + self.recon_us) / 1e6)

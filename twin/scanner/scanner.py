@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
 import simpy
 
 from motion_models.poses import Pose, identity, mean_pose
@@ -54,7 +53,7 @@ class Scanner:
         self._fov = identity()
         self._newest_estimate = 0
         self._failures_in_a_row = 0
-        self._shot_start_us = 0
+        self._shot_start_us = self._shot_end_us = 0
         self._last_train_end_us: int | None = None
         self._due_at_next_train: list[PlayedNavigator] = []
 
@@ -82,7 +81,7 @@ class Scanner:
     def _shot(self, dummy: bool) -> Process:
         """One TR: invert, look where the head is, read out, and perhaps look again."""
         timing = self.timing
-        self._shot_start_us = self.now_us
+        self._shot_start_us = self._shot_end_us
         if timing.before_start_us is not None:
             yield from self._navigator(self._shot_start_us + timing.before_start_us, Role.BEFORE)
         yield self._until(self._shot_start_us + timing.train_start_us)
@@ -90,9 +89,10 @@ class Scanner:
         if not dummy:
             self.ledger.ask_for_repeat()
         dummy = dummy or not self.ledger.has_shot
-        yield from self._deadline(dummy)
+        if awaited := self._deadline(dummy):
+            yield awaited
         train_end_us = self._train(dummy)
-        end_us = self.now_us + timing.tr_us - timing.train_start_us
+        self._shot_end_us = self.now_us + timing.tr_us - timing.train_start_us
 
         if timing.after_delay_us is not None or not self.ledger.has_shot:
             yield self._until(train_end_us)
@@ -104,7 +104,9 @@ class Scanner:
                 yield from self._navigator(train_end_us, Role.CLOSING)
             if is_last or dummy:
                 self._due_at_next_train.clear()
-        yield self._until(max(end_us, self.now_us))
+            self._shot_end_us = max(self._shot_end_us, self.now_us)
+        if not self.ledger.has_shot:  # Verdicts that come in this TR decide whether it is the last.
+            yield self._until(self._shot_end_us)
 
     def _navigator(self, start_us: int, role: Role) -> Process:
         yield self._until(start_us)
@@ -128,18 +130,19 @@ class Scanner:
             self._due_at_next_train.append(navigator)
             self._registrar.submit(navigator)
 
-    def _deadline(self, dummy: bool) -> Process:
-        """A train is due: results still missing are late. A dummy train needs none."""
+    def _deadline(self, dummy: bool) -> simpy.Event | None:
+        """A train is due: results still missing are late. Returns what it must wait for."""
         due, self._due_at_next_train = self._due_at_next_train, []
         if dummy:
-            return
+            return None
         for navigator in due:
             navigator.deadline_us = self.now_us
             navigator.late = navigator.result is None
         if self.late == "wait" and due and due[-1].late:
             # Results come in order, and nothing can supersede the newest navigator meanwhile.
             due[-1].waiter = self._env.event()
-            yield due[-1].waiter
+            return due[-1].waiter
+        return None
 
     def _train(self, dummy: bool) -> int:
         """Start a train in the FOV in force, and return when it will end."""
@@ -159,7 +162,7 @@ class Scanner:
             navigator.outcome = Outcome.ESTIMATE
             self._failures_in_a_row = 0
             # Rounding would build up in a pose that is fed back, so make it rigid again.
-            navigator.estimate = mean_pose(np.dot(navigator.fov, result.pose))
+            navigator.estimate = mean_pose(navigator.fov.dot(result.pose))
             self._act(navigator, Estimate(navigator.estimate, navigator.middle_us / 1e6))
 
     def _act(self, navigator: PlayedNavigator, estimate: Estimate) -> None:
