@@ -17,7 +17,7 @@ from twin.anatomy.grid import Grid
 
 Samples: TypeAlias = NDArray[np.complex64]
 
-_OPTIONS = {"eps": 1e-3, "upsampfac": 1.25, "nthreads": 1}
+_OPTIONS: dict[str, Any] = {"eps": 1e-3, "upsampfac": 1.25, "nthreads": 1}
 
 
 def k_axis(count: int, fov_mm: float) -> Floats:
@@ -27,7 +27,7 @@ def k_axis(count: int, fov_mm: float) -> Floats:
 
 def fourier_matrix(k: Floats, positions_mm: Floats) -> Samples:
     """`exp(-2πi k r)`, with a row for each k."""
-    return np.exp(-2j * np.pi * np.outer(k, positions_mm)).astype(np.complex64)
+    return np.asarray(np.exp(-2j * np.pi * np.outer(k, positions_mm)), dtype=np.complex64)
 
 
 def k_maps(poses: Pose, grid: Grid) -> Floats:
@@ -59,7 +59,8 @@ class Encoding:
         import finufft
 
         modes = np.ascontiguousarray(image, dtype=np.complex64)
-        samples: Samples = finufft.nufft3d2(*self._angles, modes, isign=-1, **_OPTIONS)
+        x, y, z = self._angles
+        samples: Samples = finufft.nufft3d2(x, y, z, modes, isign=-1, **_OPTIONS)
         samples *= self._factors
         return samples
 
@@ -68,7 +69,8 @@ class Encoding:
         import finufft
 
         turned = (samples * self._factors.conj()).astype(np.complex64, copy=False)
-        image: Samples = finufft.nufft3d1(*self._angles, turned, self._shape, isign=1, **_OPTIONS)
+        x, y, z = self._angles
+        image: Samples = finufft.nufft3d1(x, y, z, turned, self._shape, isign=1, **_OPTIONS)
         return image
 
 

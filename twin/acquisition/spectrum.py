@@ -93,7 +93,8 @@ def _kernel(offsets: Floats) -> Floats:
 
 def _kernel_transform(cycles: Floats) -> Floats:
     root = np.sqrt(_BETA**2 - (3 * np.pi * cycles) ** 2)
-    return 3 * np.sinh(root) / root / float(np.i0(_BETA))
+    transform: Floats = 3 * np.sinh(root) / root / np.i0(_BETA)
+    return transform
 
 
 @njit(cache=True, fastmath=True)

@@ -36,12 +36,12 @@ class Grid:
     @property
     def size_mm(self) -> Floats:
         """The lengths of the box that the voxels fill."""
-        return np.array(self.shape) * self.voxel_mm
+        return np.multiply(self.shape, self.voxel_mm, dtype=np.float64)
 
     @property
     def centre_mm(self) -> Floats:
         """The centre of voxel `shape // 2`, which Fourier transforms take as their origin."""
-        return self.origin_mm + np.array(self.shape) // 2 * self.voxel_mm
+        return np.array([axis[len(axis) // 2] for axis in self.axes_mm])
 
 
 def along_axes(image: NDArray[Any], matrices: Sequence[NDArray[Any]]) -> NDArray[Any]:

@@ -22,7 +22,9 @@ def tissue_fractions(t1: Image, brain: NDArray[np.bool_], voxel_mm: Floats) -> d
     """Each tissue's share of each voxel, for arrays in RAS order."""
     csf, grey, white = _pure_intensities(t1[brain])
     outside_mm = ndimage.distance_transform_edt(~brain, sampling=voxel_mm)
-    cranium = _ramp(ndimage.gaussian_filter(outside_mm, 1.0 / voxel_mm), _CSF_LAYER_MM + 1, _CSF_LAYER_MM - 1)
+    cranium = _ramp(
+        ndimage.gaussian_filter(outside_mm, 1.0 / voxel_mm), _CSF_LAYER_MM + 1, _CSF_LAYER_MM - 1
+    )
 
     # A pure tissue varies a little in intensity, so each keeps a plateau.
     solid = _ramp(t1, csf + 0.1 * (grey - csf), grey - 0.1 * (grey - csf))

@@ -1,11 +1,13 @@
 """One level of blur in a rigid registration, and its least-squares step.
 
-The model is `moving(T p) = gain(p) reference(p) + offset`, with a quadratic gain that absorbs coil
-shading and a change of signal. It is linearised on the reference (inverse compositional), so the
-Jacobian is built once, on the points where the reference is steepest.
+The model is `moving(T p) = gain(p) reference(p) + Σ c_ij ∂i ∂j reference(p) + offset`. The
+quadratic gain absorbs coil shading and a change of signal. The second derivatives absorb a change
+of blur, since the shape of a voxel does not turn with the head. The model is linearised on the
+reference (inverse compositional), so the Jacobian is built once, where the reference is steepest.
 """
 
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -14,10 +16,12 @@ from motion_models.scores import RADIUS_MM
 from twin.acquisition.navigator import Volume
 from twin.anatomy.grid import Image, along_axes
 from twin.registration.regression import regress
-from twin.registration.splines import at_knots, knots, read_spline, spline_matrix
+from twin.registration.splines import derivatives, knots, read_spline, spline_matrix
 
 _SIGMA_PER_KNOT = 0.64
-_FADE_SIGMAS = 0.5
+_FADE_SIGMAS = 0.65
+_CURVED_GAIN = np.arange(10, 16)
+_RIDGE_MM2 = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,37 +67,43 @@ class Level:
     def __init__(self, reference: Volume, blur: Blur, moving_blur: Blur, points: int) -> None:
         self._moving_blur = moving_blur
         self._knots_from_mm = np.linalg.inv(moving_blur.mm_from_knots)
-        values, slopes = zip(*map(at_knots, blur.matrices), strict=True)
-        image = along_axes(reference.data, values)
-        gradient = np.linalg.inv(blur.mm_from_knots[:3, :3]).T.astype(np.float32) @ np.stack(
-            [
-                along_axes(reference.data, [*values[:i], slopes[i], *values[i + 1 :]]).ravel()
-                for i in range(3)
-            ]
-        )
-        x, y, z = (
-            np.clip(np.minimum(np.arange(n), np.arange(n)[::-1]) / fade - 1, 0, 1)
-            for n, fade in zip(image.shape, blur.fade, strict=True)
-        )
-        weights = (x[:, None, None] * y[:, None] * z).astype(np.float32).ravel()
-        steepness = (gradient**2).sum(axis=0) * weights
+        by_order = [derivatives(matrix) for matrix in blur.matrices]
+
+        def derivative(*axes: int) -> Image:
+            return along_axes(reference.data, [by_order[i][axes.count(i)] for i in range(3)])
+
+        image = derivative()
+        per_mm = np.linalg.inv(blur.mm_from_knots[:3, :3]).T.astype(np.float32)
+        gradient = per_mm @ np.stack([derivative(axis).ravel() for axis in range(3)])
+        trust = _edge_weights(image.shape, blur.fade).ravel()
         count = min(points, image.size // 3)
-        chosen = np.sort(np.argpartition(steepness, -count)[-count:])
-        indices = np.stack([*np.unravel_index(chosen, image.shape), np.ones(len(chosen))])
+        chosen = np.sort(np.argpartition((gradient**2).sum(axis=0) * trust, -count)[-count:])
+        indices = np.stack([*np.unravel_index(chosen, image.shape), np.ones(count)])
         points_mm = (blur.mm_from_knots @ indices)[:3]
         self._points_mm = np.ascontiguousarray(points_mm, dtype=np.float32)
         self._centre_mm = points_mm.mean(axis=1)
 
-        size = max(float(np.abs(image).max()), 1e-30)
-        value, slope = image.ravel()[chosen] / size, gradient[:, chosen] / size
+        value, slope = image.ravel()[chosen], gradient[:, chosen]
         arm = (points_mm - self._centre_mm[:, None]) / RADIUS_MM
-        u, v, w = arm
-        shading = np.stack([u, v, w, u * u, v * v, w * w, u * v, u * w, v * w]) * value
-        columns = np.vstack([slope, np.cross(arm, slope, axis=0), value, shading, np.ones_like(u)])
-        self._columns = np.ascontiguousarray(columns, dtype=np.float32)
-        self._weights = weights[chosen]
-        exact = self._columns.astype(np.float64)
+        pairs = list(combinations_with_replacement(range(3), 2))
+        exact = np.vstack(
+            [
+                slope,
+                np.cross(arm, slope, axis=0),
+                value,
+                value * arm,
+                [value * arm[i] * arm[j] for i, j in pairs],
+                [derivative(*pair).ravel()[chosen] for pair in pairs],
+                np.ones(count),
+            ]
+        )
+        self._columns = exact.astype(np.float32, order="C")
+        # Aliasing grows with the signal, so the brightest points are trusted less.
+        self._weights = trust[chosen] / (1 + value / value.mean())
         self._normal = (exact * self._weights) @ exact.T
+        # A fat layer is nearly a sphere, so a freely curved gain could pass for a turn. It is
+        # held back in proportion to the edges' strength, which sets how much an image aliases.
+        self._normal[_CURVED_GAIN, _CURVED_GAIN] += _RIDGE_MM2 * np.trace(self._normal[:3, :3])
 
     def spline_of(self, moving: Image) -> Image:
         """The moving image at this level."""
@@ -107,3 +117,13 @@ class Level:
         step = np.zeros(6)
         figures = regress(self._columns, self._weights, self._normal, read, step)
         return Fit(pose @ invert(about(from_vector(step), self._centre_mm)), *figures)
+
+
+def _edge_weights(shape: tuple[int, ...], fade: Image) -> Image:
+    """The weights that `read_spline` gives at the knots."""
+    x, y, z = (
+        np.clip(np.minimum(np.arange(n), np.arange(n)[::-1]) / width - 1, 0, 1).astype(np.float32)
+        for n, width in zip(shape, fade, strict=True)
+    )
+    weights: Image = x[:, None, None] * y[:, None] * z
+    return weights

@@ -13,10 +13,10 @@ from twin.registration.level import Blur, Fit, Level
 from twin.registration.settings import RegistrationSettings
 
 MIN_VOXELS = 4
-_FINE_VOXELS = 0.72
+_FINE_VOXELS = 0.77
 _FINEST_MM = 1.8
 _COARSE_MM = 7.5
-_POINTS = (1000, 7000)
+_POINTS = (1000, 8000)
 _MIN_OVERLAP = 0.5
 
 
@@ -110,7 +110,7 @@ def fault_of_volume(volume: Volume) -> str:
 
 
 def contrast(magnitude: Image) -> Image:
-    """The image to the power 1.25, with a peak of 1.
+    """The image to the power 1.5, with a peak of 1.
 
     Taking the magnitude folds ringing and noise into a dim haze that does not move rigidly with
     the head. A power above 1 dims it further, and leaves gain and shading as plain factors.
@@ -123,8 +123,8 @@ def contrast(magnitude: Image) -> Image:
 def _raised(values: Image, peak: np.float32) -> Image:
     raised = np.empty_like(values)
     for n in range(len(values)):
-        value = max(values[n] / peak, np.float32(1e-12))
-        raised[n] = value * np.sqrt(np.sqrt(value))
+        value = max(values[n] / peak, np.float32(1e-6))
+        raised[n] = value * np.sqrt(value)
     return raised
 
 
@@ -134,7 +134,8 @@ def _centre_mm(volume: Volume) -> Floats:
     indices = [
         profile @ np.arange(len(profile)) / max(profile.sum(), 1e-30) for profile in profiles
     ]
-    return volume.affine @ np.array([*indices, 1])
+    centre_mm: Floats = volume.affine @ [*indices, 1]
+    return centre_mm
 
 
 def _grid_key(volume: Volume) -> tuple[object, ...]:

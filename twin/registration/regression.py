@@ -17,8 +17,8 @@ def regress(
     """Fill `step` with a shift and a rotation vector, and return the figures of a `Fit`.
 
     `columns` is (term, point): three shifts, three turns as arcs at `RADIUS_MM`, the reference,
-    its shaded copies, and a constant. `full_normal` is their weighted normal matrix. `read` comes
-    from `read_spline`, and is overwritten. A singular system gives NaN.
+    terms that absorb other changes, and a constant. `full_normal` is their weighted normal matrix.
+    `read` comes from `read_spline`, and is overwritten. A singular system gives NaN.
     """
     terms, count = columns.shape
     values, inside = read[0], read[1]

@@ -48,5 +48,5 @@ def results_table(results: list[Result], interval_s: float) -> "pd.DataFrame":
     """The trace format plus `latency_ms`. A failed volume keeps its row, with no pose in it."""
     missing = np.full((4, 4), np.nan)
     poses = np.array([missing if result.pose is None else result.pose for result in results])
-    table = trace_table(Trace(interval_s * np.arange(len(results)), poses))
+    table = trace_table(Trace(interval_s * np.arange(len(results), dtype=np.float64), poses))
     return table.assign(latency_ms=[result.elapsed_ms for result in results]).round(6) + 0.0

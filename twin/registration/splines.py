@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import njit, types
 from numba.extending import intrinsic
 
@@ -34,10 +34,11 @@ def knots(count: int, stride: int) -> Floats:
     return np.linspace(0, count - 1, max(4, -(-(count - 1) // stride) + 1))
 
 
-def at_knots(coefficients: Image) -> tuple[Image, Image]:
-    """For the matrix of `spline_matrix`, those to the values and the slopes at the knots."""
+def derivatives(coefficients: Image) -> Image:
+    """For a `spline_matrix`, the three that give value, slope and curvature at the knots."""
     before, here, after = coefficients[:-2], coefficients[1:-1], coefficients[2:]
-    return (before + 4 * here + after) / 6, (after - before) / 2
+    curvature = before - 2 * here + after
+    return np.array([here + curvature / 6, (after - before) / 2, curvature], dtype=np.float32)
 
 
 @njit(cache=True, fastmath=True)
@@ -68,7 +69,7 @@ def read_spline(
             weights[n] *= min(max(depth, np.float32(0)), one)
         for n in range(count):
             inside = min(max(where[n], np.float32(0)), np.float32(last))
-            cell = np.int32(max(0, min(np.int32(inside), last - 1)))
+            cell = np.int32(np.maximum(0, np.minimum(np.int32(inside), last - 1)))
             first[n] += cell * stride
             where[n] = inside - np.float32(cell)
         w1, w2, w3 = taps[4 * axis + 1], taps[4 * axis + 2], taps[4 * axis + 3]
@@ -82,7 +83,7 @@ def read_spline(
             where[n] = low
     flat = spline.ravel()
     for n in range(count):
-        out[0, n] = _weighted_block(
+        out[0, n] = _weighted_block(  # type: ignore[call-arg]
             flat,
             np.intp(first[n]),
             (strides[0], strides[1]),

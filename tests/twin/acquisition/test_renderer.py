@@ -12,6 +12,7 @@ from twin.anatomy.settings import Colin27Settings
 
 STILL = np.tile(np.eye(4), (23, 1, 1))
 CLEAN = NavigatorSettings(snr=1e9, shading=0)
+COARSE = {"matrix": (24, 24, 15), "voxel_mm": (10, 10, 11)}
 
 
 def direct_navigator(head, settings, k_axes, poses):
@@ -47,25 +48,25 @@ def ball(centre_mm):
 
 
 def fat_of_colin27():
-    """A twentieth of its fatty voxels, at 1 mm: a flat spectrum is the hardest to interpolate."""
+    """A fiftieth of its fatty voxels, at 1 mm: a flat spectrum is the hardest to interpolate."""
     head = Colin27Settings().load()
     parts = np.zeros_like(head.parts)
-    parts[0] = head.parts[0] * (np.random.default_rng(0).random(head.grid.shape, "f") < 0.05)
+    parts[0] = head.parts[0] * (np.random.default_rng(0).random(head.grid.shape, "f") < 0.02)
     return Head(parts, head.grid)
 
 
 @pytest.mark.parametrize(
-    ("make_head", "kind"),
+    ("make_head", "navigator"),
     [
-        (fat_of_colin27, "fat"),
-        (lambda: procedural_head(np.random.default_rng(0), 4), "water"),
+        (fat_of_colin27, {}),
+        (lambda: procedural_head(np.random.default_rng(0), 4.2), {"kind": "water"}),
         # Too coarse for the table, so this one goes through the non-uniform FFT.
-        (lambda: procedural_head(np.random.default_rng(0), 4.4), "fat"),
+        (lambda: procedural_head(np.random.default_rng(0), 8), COARSE),
     ],
 )
-def test_a_navigator_of_a_moving_head_is_within_1_percent_of_the_direct_sum(make_head, kind):
+def test_a_navigator_of_a_moving_head_is_within_1_percent_of_the_direct_sum(make_head, navigator):
     head = make_head()
-    settings = KINDS.parse({"kind": kind, "snr": 1e9, "shading": 0})
+    settings = KINDS.parse({**navigator, "snr": 1e9, "shading": 0})
     ramp = np.linspace(0.5, 1, settings.matrix[2])
     poses = from_euler(np.outer(ramp, [6, -4, 5, 4, -3, 5]))
     renderer = NavigatorRenderer(head, settings)
