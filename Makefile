@@ -19,6 +19,9 @@ lint: .venv/.tools
 bench: .venv/.tools
 	set -e; for script in benchmarks/[a-z]*.py; do echo "== $$script"; $(BIN)/python $$script; done
 
+reference: .venv/.product
+	$(BIN)/python scripts/write_reference.py
+
 .venv/.product: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e .
