@@ -1,5 +1,6 @@
 """Registering every volume of a series against the first."""
 
+import gc
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -37,7 +38,9 @@ def register_series(
     results = [Result(identity(), elapsed_ms=np.nan)]
     with threadpool_limits(1), registration:
         registration.prepare(reference)
-        registration.align(reference)  # Loading and compiling are not the first volume's latency.
+        # Loading code, and collecting the garbage of that, are not the first volume's latency.
+        registration.align(reference)
+        gc.collect()
         for index in range(1, len(series)):
             results.append(registration.timed_align(series.volume(index)))
             progress(index + 1, len(series))

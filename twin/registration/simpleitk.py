@@ -19,6 +19,7 @@ _POINTS = (1500, 6000)
 _FIRST_STEP_MM = (2.0, 0.3)
 _LAST_STEP_MM = (0.1, 0.01)
 _SETTLED_MM = 1.0
+_SHARPER = 0.85  # With no gain field, it does best on plain magnitudes with a little less blur.
 
 
 class SimpleITKSettings(FitSettings):
@@ -113,8 +114,8 @@ def _blurred(volume: Volume, sigma_mm: Floats) -> Image:
     """Blurred, and scaled to its dark and bright levels, since mean squares allows for no gain."""
     from scipy import ndimage
 
-    sigmas = sigma_mm / np.linalg.norm(volume.affine[:3, :3], axis=0)
-    image: Image = ndimage.gaussian_filter(contrast(volume.data), sigmas)
+    sigmas = _SHARPER * sigma_mm / np.linalg.norm(volume.affine[:3, :3], axis=0)
+    image: Image = ndimage.gaussian_filter(volume.data / volume.data.max(), sigmas)
     image -= np.percentile(image, 10)
     # Unlike a high percentile, this level does not depend on how much air is in view.
     bright = float((image**3).sum()) / max(float((image**2).sum()), 1e-30)
