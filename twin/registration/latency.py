@@ -11,6 +11,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from motion_models.poses import Floats
 from motion_models.settings import Settings
 from twin.kinds import Kinds
 from twin.registration.interface import Latency, Result
@@ -31,6 +32,13 @@ class LatencySettings(Settings):
     @abstractmethod
     def build(self, rng: np.random.Generator) -> Latency:
         """The latency of one scan."""
+
+    def quantiles_ms(self, shares: Floats) -> Floats | None:
+        """The latency that each share of results keeps within, if they are independent draws.
+
+        With None, `twin size` finds these by simulation.
+        """
+        return None
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,9 @@ class FixedLatency(LatencySettings):
     def build(self, rng: np.random.Generator) -> Latency:
         return LatencyOf(lambda _: self.ms)
 
+    def quantiles_ms(self, shares: Floats) -> Floats:
+        return np.full_like(shares, self.ms)
+
 
 class UniformLatency(LatencySettings):
     """Uniform between two bounds."""
@@ -72,6 +83,9 @@ class UniformLatency(LatencySettings):
     def build(self, rng: np.random.Generator) -> Latency:
         return LatencyOf(lambda _: rng.uniform(self.low_ms, self.high_ms))
 
+    def quantiles_ms(self, shares: Floats) -> Floats:
+        return self.low_ms + shares * (self.high_ms - self.low_ms)
+
 
 class LogNormalLatency(LatencySettings):
     """Log-normal. By default its central 95% is the 250-300 ms reported for iMOCO."""
@@ -84,6 +98,11 @@ class LogNormalLatency(LatencySettings):
 
     def build(self, rng: np.random.Generator) -> Latency:
         return LatencyOf(lambda _: self.median_ms * math.exp(self.sigma * rng.standard_normal()))
+
+    def quantiles_ms(self, shares: Floats) -> Floats:
+        from scipy.special import ndtri
+
+        return np.asarray(self.median_ms * np.exp(self.sigma * ndtri(shares)))
 
     def assumptions(self) -> list[str]:
         if self.sigma != _IMOCO_SIGMA:
@@ -104,6 +123,9 @@ class LoggedLatency(LatencySettings):
     def build(self, rng: np.random.Generator) -> Latency:
         entries_ms = read_latency_log(self.path)
         return LatencyOf(lambda _: float(entries_ms[rng.integers(len(entries_ms))]))
+
+    def quantiles_ms(self, shares: Floats) -> Floats:
+        return np.quantile(read_latency_log(self.path), shares, method="inverted_cdf")
 
     def assumptions(self) -> list[str]:
         return [

@@ -1,11 +1,13 @@
 """A stand-in that spoils the truth as a real method would, without rendering anything."""
 
+import math
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
 from motion_models.poses import Floats, from_vector, to_vector
+from motion_models.scores import RADIUS_MM
 from twin.acquisition.navigator import Navigator
 from twin.registration.ideal import IdealRegistration, StandInSettings
 from twin.registration.interface import Registration, Result
@@ -13,24 +15,32 @@ from twin.registration.interface import Registration, Result
 Gain = Annotated[float, Field(ge=-5, le=5)]
 Offset = Annotated[float, Field(ge=-100, le=100)]
 Spread = Annotated[float, Field(ge=0, le=100)]
+Gains = Gain | tuple[Gain, Gain, Gain, Gain, Gain, Gain]
+Spreads = Spread | tuple[Spread, Spread, Spread]
 
 
 class StatisticalSettings(StandInSettings):
     """The true pose with a gain, a bias and Gaussian noise on each axis."""
 
     kind: Literal["statistical"] = "statistical"
-    gain: Gain | tuple[Gain, Gain, Gain, Gain, Gain, Gain] = 1
+    gain: Gains = 1
     """The share of the motion that it recovers: one number, or x y z rx ry rz."""
     bias_mm: Offset | tuple[Offset, Offset, Offset] = 0
     """Constant error in the shift: one number, or x y z."""
     bias_deg: Offset | tuple[Offset, Offset, Offset] = 0
     """Constant error in the turn."""
-    noise_mm: Spread | tuple[Spread, Spread, Spread] = 0.03
+    noise_mm: Spreads = 0.03
     """Standard deviation of the shift on each axis."""
-    noise_deg: Spread | tuple[Spread, Spread, Spread] = 0.02
+    noise_deg: Spreads = 0.02
     """Standard deviation of the turn on each axis."""
+    noise_growth_per_mm: float = Field(default=0, ge=0, le=1000)
+    """For motion that scores s mm, the noise is `hypot(1, noise_growth_per_mm × s)` times that."""
+    reference_noise: float = Field(default=0, ge=0, le=1000)
+    """The error that a scan's reference gives to all its results, as a multiple of the noise."""
     failure_rate: float = Field(default=0, ge=0, le=1)
     """The share of registrations that fail."""
+    capture_mm: float | None = Field(default=None, gt=0)
+    """Motion that scores more than this always fails. By default there is no limit."""
 
     def build(self, rng: np.random.Generator) -> Registration:
         return StatisticalRegistration(self, rng)
@@ -47,14 +57,25 @@ class StatisticalRegistration(IdealRegistration):
         self._gain = np.asarray(settings.gain, dtype=np.float64)
         self._bias = _six(settings.bias_mm, settings.bias_deg)
         self._noise = _six(settings.noise_mm, settings.noise_deg)
+        if settings.reference_noise:
+            self._bias += settings.reference_noise * self._noise * rng.standard_normal(6)
         self._failure_rate = settings.failure_rate
+        self._growth = settings.noise_growth_per_mm
+        self._capture_mm = settings.capture_mm or math.inf
+        self._by_size = bool(self._growth or settings.capture_mm)
         self._rng = rng
 
     def register(self, navigator: Navigator) -> Result:
-        error = self._bias + self._noise * self._rng.standard_normal(6)
+        noise = self._noise * self._rng.standard_normal(6)
         if self._rng.random() < self._failure_rate:
             return Result(None, "drawn at failure_rate")
-        return Result(from_vector(self._gain * to_vector(navigator.true_pose()) + error))
+        true = to_vector(navigator.true_pose())
+        if self._by_size:
+            size_mm = math.hypot(*true[:3]) + 2 * RADIUS_MM * math.sin(math.hypot(*true[3:]) / 2)
+            if size_mm > self._capture_mm:
+                return Result(None, "beyond capture_mm")
+            noise *= math.hypot(1, self._growth * size_mm)
+        return Result(from_vector(self._gain * true + (self._bias + noise)))
 
 
 def _six(mm: float | tuple[float, ...], deg: float | tuple[float, ...]) -> Floats:
