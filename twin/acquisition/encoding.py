@@ -6,6 +6,7 @@ limit, so samples there are zero and never aliases.
 """
 
 import math
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -56,22 +57,33 @@ class Encoding:
 
     def forward(self, image: NDArray[Any]) -> Samples:
         """The samples of an image."""
-        import finufft
-
         modes = np.ascontiguousarray(image, dtype=np.complex64)
-        x, y, z = self._angles
-        samples: Samples = finufft.nufft3d2(x, y, z, modes, isign=-1, **_OPTIONS)
+        samples: Samples = self._plan.execute(modes.reshape(self._modes)).reshape(-1)
         samples *= self._factors
         return samples
 
     def adjoint(self, samples: Samples) -> Samples:
         """The conjugate transpose of `forward`."""
+        turned = (samples * self._factors.conj()).astype(np.complex64, copy=False)
+        image: Samples = self._plan.execute_adjoint(turned).reshape(self._shape)
+        return image
+
+    @property
+    def _modes(self) -> tuple[int, ...]:
+        return tuple(self._shape[axis] for axis in self._axes)
+
+    @property
+    def _axes(self) -> list[int]:
+        """An axis with one voxel needs no transform, so a slice costs a 2D one."""
+        return [axis for axis in range(3) if self._shape[axis] > 1] or [0]
+
+    @cached_property
+    def _plan(self) -> Any:
         import finufft
 
-        turned = (samples * self._factors.conj()).astype(np.complex64, copy=False)
-        x, y, z = self._angles
-        image: Samples = finufft.nufft3d1(x, y, z, turned, self._shape, isign=1, **_OPTIONS)
-        return image
+        plan = finufft.Plan(2, self._modes, isign=-1, dtype="complex64", **_OPTIONS)
+        plan.setpts(*(self._angles[axis] for axis in self._axes))
+        return plan
 
 
 @njit(cache=True)
