@@ -6,6 +6,7 @@ from twin.registration.iterative import IterativeSettings
 from twin.registration.settings import RegistrationSettings
 from twin.registration.simpleitk import SimpleITKSettings
 from twin.registration.statistical import StatisticalSettings
+from twin.registration.thesis import ThesisSubtractionSettings, ThesisTwoBranchSettings
 
 KINDS: Kinds[RegistrationSettings] = Kinds(
     RegistrationSettings,
@@ -15,5 +16,7 @@ KINDS: Kinds[RegistrationSettings] = Kinds(
         "simpleitk": SimpleITKSettings,
         "statistical": StatisticalSettings,
         "ideal": IdealSettings,
+        "thesis-two-branch": ThesisTwoBranchSettings,
+        "thesis-subtraction": ThesisSubtractionSettings,
     },
 )
