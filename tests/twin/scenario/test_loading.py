@@ -79,6 +79,7 @@ BOMB = "a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(
         ("seed: !!python/object/apply:os.getpid []", "no tags"),
         ("- a\n- b", "is a mapping"),
         ("a: [1", "line 1"),
+        ("policy:\n\tkind: none", "line 2.*not tabs"),
         ("a: &a [*a]", "limit"),
         pytest.param(BOMB, "limit", id="bomb"),
         pytest.param("a: " + "[" * 5000, "nested", id="deep"),
