@@ -1,0 +1,1 @@
+"""Pulseq files, read through PyPulseq into the shots that the scanner plays."""

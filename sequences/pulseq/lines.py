@@ -1,0 +1,144 @@
+"""Each readout's line of k-space, and the grid that the lines lie on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sequences.errors import SequenceError
+from sequences.protocol import MAX_MATRIX
+from sequences.pulseq.events import Events, Readouts
+from sequences.pulseq.pulses import Floats, Indices
+from sequences.pulseq.trains import Trains
+
+_SAME_PER_M = 0.5
+"""Lines nearer than this are one line: it is an eighth of the step of a 250 mm FOV."""
+_OFF_GRID = 0.1
+_CENTRES = {"LIN": "kSpaceCenterLine", "PAR": "kSpaceCenterPartition"}
+_CARTESIAN = "only Cartesian sequences along the file's x, y and z are simulated"
+_SLICE_MM, _FOV_MM = 5.0, 256.0
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """Triples are in the order readout, phase, partition."""
+
+    lines: Indices
+    """(readouts, 2), with k = 0 at `matrix // 2`."""
+    matrix: tuple[int, int, int]
+    fov_mm: tuple[float, float, float]
+    axes: str
+    """The file's gradient axes."""
+    source: str
+
+
+@dataclass(frozen=True, eq=False)
+class _Axis:
+    steps: Indices
+    """Each readout's distance from k = 0."""
+    fov_mm: float
+    label: str = ""
+
+    @property
+    def size(self) -> int:
+        return int(max(-2 * self.steps.min(), 2 * self.steps.max() + 1))
+
+
+def find_encoding(events: Events, readouts: Readouts, trains: Trains) -> Encoding:
+    """Labels number the lines where they agree with the gradients, or where there are none."""
+    k = _trajectory(events, readouts, trains)
+    travel = np.ptp(k, axis=1)
+    along = int(travel.mean(axis=0).argmax())
+    across = [axis for axis in (1, 0, 2) if axis != along]
+    if (curved := travel[:, across].max(axis=1) > 2 * _SAME_PER_M).any():
+        raise SequenceError(
+            f"the readout at {readouts.centre_us[curved.argmax()] / 1e6:.3f} s does not run "
+            f"straight along {'xyz'[along]}, as in a radial, spiral or rotated sequence; "
+            + _CARTESIAN
+        )
+    defined_mm = _defined_fov_mm(events)
+    found = {a: _axis(k[:, 2, a], defined_mm[a], readouts, "xyz"[a]) for a in across}
+    if all(axis.size == 1 for axis in found.values()):
+        for a, name in zip(across, _CENTRES, strict=True):
+            found[a] = _labelled_axis(events, readouts, name, defined_mm[a])
+    across.sort(key=lambda a: (found[a].size == 1, found[a].label != "LIN"))
+    phase, partition = (found[a] for a in across)
+
+    samples, span = float(np.median(readouts.samples)), float(np.median(travel[:, along]))
+    fov_mm = defined_mm[along] or (1000 * samples / span if span > 1 else _FOV_MM)
+    if span > 1:  # Ramp sampling, oversampling and partial echoes all leave k's reach to decide.
+        samples = (
+            2 * (np.median(abs(k[..., along]).max(axis=1)) - span / samples / 2) * fov_mm / 1e3
+        )
+    matrix = (max(2 * int(samples / 2 + 0.6), 1), phase.size, partition.size)
+    if max(matrix) > MAX_MATRIX:
+        raise SequenceError(
+            f"its matrix, {' × '.join(map(str, matrix))}, is past the limit of {MAX_MATRIX} along "
+            "an axis; check its FOV definition, or write it with a smaller matrix"
+        )
+    labelled = [bool(axis.label) for axis in (phase, partition) if axis.size > 1]
+    return Encoding(
+        lines=np.column_stack([axis.steps + axis.size // 2 for axis in (phase, partition)]),
+        matrix=matrix,
+        fov_mm=(round(fov_mm, 2), round(phase.fov_mm, 2), round(partition.fov_mm, 2)),
+        axes="".join("xyz"[a] for a in (along, *across)),
+        source="labels" if labelled and all(labelled) else "trajectory",
+    )
+
+
+def _trajectory(events: Events, readouts: Readouts, trains: Trains) -> Floats:
+    """(readouts, 5, 3) in 1/m. An excitation sets k to zero, and a refocusing pulse mirrors it."""
+    at_pulse = events.area_at_pulse
+    origin = at_pulse.copy()
+    if trains.readout == "tse":
+        for first, last in zip(trains.first, trains.last, strict=True):
+            for pulse in range(first + 1, last + 1):
+                origin[pulse] = 2 * at_pulse[pulse] - origin[pulse - 1]
+    return readouts.area - origin[readouts.pulse, None]
+
+
+def _defined_fov_mm(events: Events) -> list[float]:
+    """Zero where the file does not say. Early files give millimetres, and later ones metres."""
+    fov = events.definitions.get("FOV")
+    if not isinstance(fov, np.ndarray) or not np.all(np.isfinite(fov) & (fov >= 0)):
+        return [0.0] * 3
+    return [*(fov * (1 if fov.max() > 5 else 1000)).tolist(), 0.0, 0.0, 0.0][:3]
+
+
+def _axis(k: Floats, defined_mm: float, readouts: Readouts, name: str) -> _Axis:
+    if np.ptp(k) < 2 * _SAME_PER_M:
+        return _Axis(np.zeros(len(k), np.intp), defined_mm or _SLICE_MM)
+    for label in _CENTRES:
+        numbers = readouts.labels[label]
+        if np.ptp(numbers):
+            slope, offset = np.polyfit(numbers, k, 1)
+            if np.abs(k - slope * numbers - offset).max() < _OFF_GRID * abs(slope):
+                # Some files count acquired lines, not lines of the full matrix.
+                skip = defined_mm * abs(slope) / 1000
+                skip = round(skip) if skip > 1 and abs(skip - round(skip)) < 0.01 else 1
+                steps = _steps(skip * k / slope)
+                if steps is not None:
+                    return _Axis(steps, float(1000 * skip / abs(slope)), label)
+    gaps = np.diff(np.sort(k))
+    smallest = gaps[gaps > _SAME_PER_M].min(initial=np.ptp(k))
+    for fov_mm in (defined_mm, float(1000 * np.rint(np.ptp(k) / smallest) / np.ptp(k))):
+        steps = _steps(k * fov_mm / 1000 * (-1 if k.max() + k.min() > _SAME_PER_M else 1))
+        if steps is not None and steps.any():
+            return _Axis(steps, fov_mm)
+    raise SequenceError(f"its lines along {name} lie on no regular grid; {_CARTESIAN}")
+
+
+def _steps(positions: Floats) -> Indices | None:
+    """Whole numbers, if the positions are those and a common fraction; a half is rounded down."""
+    nearest = positions[np.abs(positions).argmin()]
+    shifted = positions - (nearest - np.floor(nearest + 0.4))
+    steps = np.rint(shifted)
+    return steps.astype(np.intp) if np.abs(shifted - steps).max() < _OFF_GRID else None
+
+
+def _labelled_axis(events: Events, readouts: Readouts, label: str, defined_mm: float) -> _Axis:
+    numbers = readouts.labels[label]
+    if not np.ptp(numbers):
+        return _Axis(np.zeros_like(numbers), defined_mm or _SLICE_MM)
+    centre = events.definitions.get(_CENTRES[label])
+    middle = int(centre) if isinstance(centre, float) else (numbers.max() + 1) // 2
+    return _Axis(numbers - middle, defined_mm or _FOV_MM, label)

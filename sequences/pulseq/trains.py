@@ -1,0 +1,164 @@
+"""Which readouts make the image, and which pulses make their trains.
+
+Files before format 1.5, and many since, do not say what a pulse is for, so timing decides.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sequences.errors import SequenceError
+from sequences.pulseq.events import Events, Readouts
+from sequences.pulseq.pulses import Floats, Indices, Pulses
+
+_PREPARING = ("inversion", "saturation", "preparation")
+_PAUSE = 2.5
+"""A gap of this many echo spacings ends a train."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trains:
+    """The trains that hold imaging readouts, as indices of pulses."""
+
+    readout: Literal["tse", "gre"]
+    first: Indices
+    """Each train's first excitation."""
+    last: Indices
+    echo_pulses: Indices
+    """The pulses that make the echoes of the longest train, whether or not they are read."""
+    flips_deg: Floats
+    """Their angles."""
+    lookalikes: Indices
+    """Pulses before the first train that start a train as it does."""
+
+    def of(self, readouts: Readouts) -> Indices:
+        """Each readout's train."""
+        return np.searchsorted(self.first, readouts.pulse, side="right") - 1
+
+    def as_one(self, pulses: Pulses, readouts: Readouts) -> "Trains":
+        """All of them as one train, with whatever is played between them."""
+        read = np.unique(readouts.pulse)
+        return Trains(
+            self.readout, self.first[:1], self.last[-1:], read, pulses.flip_deg[read], read[:0]
+        )
+
+
+def imaging_readouts(readouts: Readouts) -> tuple[Readouts, dict[str, int]]:
+    """The readouts of the image, and how many of each other sort there are."""
+    labels = readouts.labels
+    encoded = np.ptp(readouts.area, axis=1).max(axis=1) > 1
+    noise = (labels["NOISE"] != 0) | (readouts.pulse < 0) | (~encoded & encoded.any())
+    navigator = (labels["NAV"] != 0) & ~noise
+    kept = ~noise & ~navigator
+    if not kept.any():
+        raise SequenceError("all its readouts are noise scans or navigators; name an imaging file")
+
+    # Calibration lines among the others belong to the scan; a scan of their own repeats lines.
+    imaging = kept & ((labels["REF"] == 0) | (labels["IMA"] != 0))
+    outside = (np.cumsum(imaging) == 0) | (np.cumsum(imaging[::-1])[::-1] == 0)
+    calibration = kept & outside
+    line = labels["LIN"] + 1j * labels["PAR"]
+    calibration &= np.isin(line[calibration], line[imaging]).any()
+    counts = {"noise": noise, "navigator": navigator, "calibration": calibration}
+    skipped = {name: int(mask.sum()) for name, mask in counts.items() if mask.any()}
+    return readouts[kept & ~calibration], skipped
+
+
+def find_trains(events: Events, readouts: Readouts, cut_into: int | None) -> Trains:
+    """`cut_into` divides a gradient-echo sequence that never pauses into trains of that length."""
+    pulses = events.pulses
+    read = np.unique(readouts.pulse)
+    gaps_us = np.diff(pulses.centre_us[read])
+    spacing_us = float(np.quantile(gaps_us, 0.25, method="lower")) if len(gaps_us) else 0.0
+    if _is_spin_echo(events, readouts, spacing_us):
+        trains = _spin_echo_trains(pulses, read)
+    else:
+        trains = _gradient_echo_trains(pulses, read, spacing_us)
+    if cut_into is None:
+        return trains
+    if trains.readout == "tse" or len(trains.first) > 1:
+        raise SequenceError(
+            "it has trains of its own, and sequence.echoes is for a gradient-echo sequence that "
+            "never pauses; leave that key out"
+        )
+    first = read[::cut_into]
+    head = np.isin(trains.echo_pulses, read[:cut_into])
+    last = np.append(first[1:] - 1, read[-1])
+    return Trains("gre", first, last, read[:cut_into], trains.flips_deg[head], first[:0])
+
+
+def _is_spin_echo(events: Events, readouts: Readouts, spacing_us: float) -> bool:
+    pulses, before = events.pulses, readouts.pulse
+    if before[0] == 0:
+        return False
+    if np.mean(pulses.use[before] == "refocusing") > 0.5:
+        return True
+    # Counted from the last pulse alone, only a gradient echo passes through k = 0.
+    first = readouts[np.unique(before, return_index=True)[1]]
+    start, end = (first.area[:, at] - events.area_at_pulse[first.pulse] for at in (0, -1))
+    if np.median((start * (end - start)).sum(axis=1)) > 1:
+        return True
+    lead_us = pulses.centre_us[before[0]] - pulses.centre_us[before[0] - 1]
+    after_90 = abs(pulses.flip_deg[before[0] - 1] - 90) < 10
+    refocuses = after_90 and abs(2 * lead_us - spacing_us) < 0.05 * spacing_us
+    return bool(refocuses or np.median(pulses.flip_deg[before]) > 100)
+
+
+def _spin_echo_trains(pulses: Pulses, read: Indices) -> Trains:
+    gaps_us = np.append(np.diff(pulses.centre_us), [np.inf, np.inf])
+    # Under the CPMG condition an excitation is nearer to the next pulse than that is to its own.
+    excites = np.isin(pulses.use, ("excitation", "undefined")) & (gaps_us[:-1] < 0.9 * gaps_us[1:])
+    excites |= (pulses.use == "excitation") & (pulses.use[read[0]] == "refocusing")
+    excites &= pulses.flip_deg < 135
+    excites[read] = False
+    candidates = np.flatnonzero(excites)
+    owner = np.searchsorted(candidates, read) - 1
+    if owner[0] < 0:
+        raise SequenceError(
+            "its first readout is neither a gradient echo nor a spin echo with an excitation; "
+            "only Cartesian readouts through the centre of k-space are simulated"
+        )
+    first = candidates[np.unique(owner)]
+    last = read[np.append(np.flatnonzero(np.diff(owner)), len(read) - 1)]
+    longest = np.argmax(last - first)
+    echo_pulses = np.arange(first[longest] + 1, last[longest] + 1)
+    for train, following in enumerate([*first[1:], len(excites)]):
+        while last[train] + 1 < following and _goes_on(pulses, gaps_us, last[train]):
+            last[train] += 1
+    earlier = candidates[candidates < first[0]]
+    alike = _alike(pulses, earlier, first[0]) & (abs(gaps_us[earlier] - gaps_us[first[0]]) < 1)
+    return Trains("tse", first, last, echo_pulses, pulses.flip_deg[echo_pulses], earlier[alike])
+
+
+def _goes_on(pulses: Pulses, gaps_us: Floats, pulse: int) -> bool:
+    """Whether an unread refocusing pulse or a flip-back follows."""
+    return bool(gaps_us[pulse] < 1.1 * gaps_us[pulse - 1] and pulses.use[pulse + 1] != "inversion")
+
+
+def _gradient_echo_trains(pulses: Pulses, read: Indices, spacing_us: float) -> Trains:
+    excites = np.isin(pulses.duration_us, pulses.duration_us[read])
+    excites &= ~np.isin(pulses.use, _PREPARING)
+    excites &= pulses.flip_deg < 1.5 * pulses.flip_deg[read].max()
+    excites[read] = True
+    gaps_us = np.diff(pulses.centre_us, prepend=-np.inf)
+    joined = excites & np.roll(excites, 1) & (gaps_us < _PAUSE * spacing_us)
+    starts = np.flatnonzero(excites & ~joined)
+    ends = np.flatnonzero(excites & ~np.roll(joined, -1))
+    used = np.unique(np.searchsorted(starts, read, side="right") - 1)
+    first, last = starts[used], ends[used]
+
+    longest = np.argmax(last - first)
+    members = np.arange(first[longest], last[longest] + 1)
+    # The parts of a binomial pulse make one excitation.
+    part = np.append(gaps_us[members[1:]] < 0.4 * spacing_us, False) & ~np.isin(members, read)
+    flips_deg = np.diff(np.cumsum(pulses.flip_deg[members])[~part], prepend=0)
+    earlier = starts[: used[0]]
+    alike = _alike(pulses, earlier, first[0]) & (ends[: used[0]] - earlier == last[0] - first[0])
+    return Trains("gre", first, last, members[~part], flips_deg, earlier[alike])
+
+
+def _alike(pulses: Pulses, others: Indices, pulse: int) -> NDArray[np.bool_]:
+    same_length = pulses.duration_us[others] == pulses.duration_us[pulse]
+    return np.asarray(same_length & (abs(pulses.flip_deg[others] - pulses.flip_deg[pulse]) < 1))

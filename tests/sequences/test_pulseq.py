@@ -1,0 +1,395 @@
+"""Sequences written here with PyPulseq, whose timing and lines are known by construction."""
+
+import itertools
+import math
+import warnings
+
+import numpy as np
+import pypulseq as pp
+import pytest
+
+from sequences.errors import SequenceError
+from sequences.pulseq.settings import PulseqSettings
+from sequences.timing import fit_navigator
+
+FOV_M = (0.24, 0.2, 0.16)
+GRID = (6, 4)
+LINES = [[(p, q) for q in range(4)] for p in range(6)]
+SHUFFLED = np.random.default_rng(0).permutation(np.reshape(LINES, (-1, 2))).reshape(4, 6, 2)
+ANGLES = (160, 90, 60, 50, 70, 90)
+SYSTEM = pp.Opts(max_grad=80, grad_unit="mT/m", max_slew=400, slew_unit="T/m/s")
+
+
+class Writer:
+    """Every block but a delay lasts whole milliseconds, and is full."""
+
+    def __init__(self, says_use=True, labels=False):
+        self.seq, self.says_use, self.labels, self.now_ms = pp.Sequence(SYSTEM), says_use, labels, 0
+        self.seq.set_definition("FOV", FOV_M)
+
+    def add(self, *events):
+        self.seq.add_block(*events)
+        self.now_ms += 1000 * pp.calc_duration(*events)
+
+    def until(self, time_ms):
+        self.add(pp.make_delay(round(time_ms - self.now_ms, 2) / 1000))
+
+    def pulse(self, deg, use, ms=1, **keys):
+        use = use if self.says_use else "undefined"
+        self.add(pp.make_block_pulse(math.radians(deg), duration=ms / 1e3, use=use, **keys))
+
+    def lobes(self, *areas, ms=1):
+        pairs = zip("xyz", areas, strict=True)
+        self.add(
+            *(pp.make_trapezoid(c, area=a, duration=ms / 1e3, system=SYSTEM) for c, a in pairs)
+        )
+
+    def spoil(self):
+        self.lobes(0, 0, 900, ms=5)
+
+    def invert(self):
+        rf = pp.make_adiabatic_pulse("hypsec", duration=10e-3, dwell=1e-5, use="inversion")
+        rf.use = rf.use if self.says_use else "undefined"
+        self.add(rf)
+        self.spoil()
+
+    def readout(self, line, before=0.0, reads=True, flags=(), angle=0.0):
+        """4 ms: encode, read 32 samples along x, rewind."""
+        ky, kz = ((i - n // 2) / f for i, n, f in zip(line, GRID, FOV_M[1:], strict=True))
+        self.lobes(before * HALF_READ, ky, kz)
+        values = {"LIN": int(line[0]), "PAR": int(line[1]), "REF": 0, "IMA": 0, "NAV": 0}
+        values |= dict.fromkeys(flags, 1)
+        events = [pp.make_label(k, "SET", v) for k, v in values.items() if self.labels]
+        events += [pp.make_adc(32, duration=1.6e-3, delay=2e-4)] * reads
+        events += [trapezoid("y", math.sin(angle))] * bool(angle)
+        self.add(trapezoid("x", math.cos(angle)), *events)
+        self.lobes(0, -ky, -kz)
+
+    def gre_train(self, lines, **keys):
+        for line in lines:
+            self.pulse(9, "excitation")
+            self.readout(line, before=-1, **keys)
+
+    def tse_train(self, lines, angles=ANGLES, unread=0, **keys):
+        """Echoes 5 ms apart; the first is 5.5 ms after the start."""
+        self.pulse(90, "excitation", phase_offset=math.pi / 2, **keys)
+        self.lobes(HALF_READ, 0, 0, ms=1.5)
+        for echo, (line, angle) in enumerate(zip(lines, angles, strict=False)):
+            self.pulse(angle, "refocusing")
+            self.readout(line, reads=echo >= unread)
+
+    def saved(self, folder, **keys):
+        with warnings.catch_warnings(action="ignore"):
+            self.seq.write(str(folder / "test.seq"))
+        return PulseqSettings(path=folder / "test.seq", **keys)
+
+
+def trapezoid(channel, share=1.0):
+    area = share * 32 / FOV_M[0]
+    return pp.make_trapezoid(channel, flat_area=area, flat_time=1.6e-3, rise_time=2e-4)
+
+
+HALF_READ = trapezoid("x").area / 2
+
+
+def mprage(writer, shots=LINES, ti_ms=lambda shot: 900, tr_ms=lambda shot: 2000):
+    for shot, lines in enumerate(shots):
+        start_ms = writer.now_ms
+        writer.invert()
+        writer.until(start_ms + ti_ms(shot))
+        writer.gre_train(lines)
+        writer.until(start_ms + tr_ms(shot))
+    return writer
+
+
+def flair(writer, tip_up_inverts=False):
+    """T2 preparation, inversion, fat saturation and train; two dummy shots come first."""
+    for shot, lines in enumerate([*SHUFFLED[:2], *SHUFFLED]):
+        start_ms = 5000 * shot
+        writer.pulse(90, "preparation")
+        for at_ms in (25, 75):
+            writer.until(start_ms + at_ms)
+            writer.pulse(180, "preparation", phase_offset=math.pi / 2)
+        writer.until(start_ms + 100)
+        writer.pulse(90, "preparation", phase_offset=0 if tip_up_inverts else math.pi)
+        writer.spoil()
+        if not tip_up_inverts:
+            writer.invert()
+        writer.until(start_ms + 1700)
+        writer.pulse(110, "saturation", ms=8, freq_offset=-440)
+        writer.spoil()
+        writer.tse_train(lines, unread=6 * (shot < 2))
+        writer.spoil()
+        writer.until(start_ms + 5000)
+    return writer
+
+
+@pytest.mark.parametrize("says_use", [True, False])
+def test_flair_with_t2_preparation_and_fat_saturation(tmp_path, says_use):
+    settings = flair(Writer(says_use)).saved(tmp_path)
+    p = settings.protocol()
+    assert (p.shots, p.dummy_shots, p.echoes, p.tr_us) == (4, 2, 6, 5_000_000)
+    assert (p.contrast.readout, p.contrast.t2_prep_ms) == ("tse", 100)
+    assert p.contrast.refocusing_deg == pytest.approx(ANGLES, abs=0.1)
+    assert (p.matrix, p.fov_mm, p.axes) == ((32, 6, 4), (240, 200, 160), "xyz")
+    assert np.array_equal(p.lines, SHUFFLED)
+    # The inversion's spoiler ends at 121 ms, and fat saturation starts at 1700 ms.
+    assert p.ti_us - p.inversion_us == 1_579_000
+    assert p.train_us == 13_000 + 2_500 + 6 * 5_000 + 5_000
+    assert p.echo_offsets_us.tolist() == [18_500 + 5_000 * echo for echo in range(6)]
+    assert settings.facts()["inversion_to_excitation_ms"].value == pytest.approx(1602.5, abs=0.02)
+    assert any("fat saturation" in note for note in settings.assumptions())
+
+
+def test_a_t2_preparation_that_tips_down_is_the_inversion(tmp_path):
+    p = flair(Writer(says_use=False), tip_up_inverts=True).saved(tmp_path).protocol()
+    assert (p.contrast.t2_prep_ms, p.ti_us, p.inversion_us) == (100, 1_600_000, 6_000)
+
+
+def test_the_longest_navigators_that_fit_touch_no_event(tmp_path):
+    writer = flair(Writer())
+    p = writer.saved(tmp_path).protocol()
+    busy_us, now_us = [], 0
+    for number, length_s in writer.seq.block_durations.items():
+        if writer.seq.block_events[number][1:6].any():
+            busy_us.append((now_us, now_us + round(1e6 * length_s)))
+        now_us += round(1e6 * length_s)
+
+    def is_free(start_us, end_us):
+        return not any(start < end_us and start_us < end for start, end in busy_us)
+
+    timing = fit_navigator(p, navigator_us=350_000, lead_us=0, placement="before-train")
+    train_us = round(1e6 * writer.seq.adc_times()[0][:32].mean()) - p.echo_offsets_us[0]
+    earliest_us = train_us - timing.max_lead_us - 350_000
+    assert is_free(earliest_us, train_us)
+    assert not is_free(earliest_us - 1, train_us)
+    assert not is_free(earliest_us, train_us + 1)
+
+    longest_us = 5_000_000 - 1_750_500
+    fit_navigator(p, navigator_us=longest_us, lead_us=0, placement="after-train")
+    assert is_free(train_us + p.train_us, train_us + p.train_us + longest_us)
+    with pytest.raises(SequenceError):
+        fit_navigator(p, navigator_us=longest_us + 1, lead_us=0, placement="after-train")
+
+
+def test_a_gradient_in_one_shot_takes_the_room_from_all(tmp_path):
+    writer = Writer()
+    for shot, lines in enumerate(LINES):
+        writer.invert()
+        if shot == 4:
+            writer.until(2000 * shot + 200)
+            writer.spoil()
+        writer.until(2000 * shot + 900)
+        writer.gre_train(lines)
+        writer.until(2000 * (shot + 1))
+    p = writer.saved(tmp_path).protocol()
+    assert (p.inversion_us, p.ti_us) == (205_000, 900_000)
+
+
+@pytest.mark.parametrize(("says_use", "labels"), [(True, True), (False, False)])
+def test_mprage_by_labels_or_by_trajectory(tmp_path, says_use, labels):
+    settings = mprage(Writer(says_use, labels), SHUFFLED).saved(tmp_path)
+    p = settings.protocol()
+    assert (p.tr_us, p.ti_us, p.inversion_us, p.train_us) == (2_000_000, 900_000, 15_000, 30_000)
+    assert (p.contrast.readout, p.contrast.flip_deg, p.dummy_shots) == ("gre", 9, 1)
+    assert np.array_equal(p.lines, SHUFFLED)
+    assert settings.facts()["lines_from"].value == ("labels" if labels else "trajectory")
+    assert any("no dummy shot" in note for note in settings.assumptions())
+
+
+def test_the_fov_is_found_where_the_file_gives_none(tmp_path):
+    writer = mprage(Writer())
+    del writer.seq.definitions["FOV"]
+    assert writer.saved(tmp_path).protocol().fov_mm == pytest.approx((240, 200, 160), abs=0.05)
+
+
+def test_noise_and_a_calibration_scan_are_skipped(tmp_path):
+    writer = Writer(labels=True)
+    writer.add(pp.make_adc(32, duration=1e-3))
+    writer.gre_train([*LINES[2], *LINES[3]], flags=["REF"])
+    writer.until(300)
+    settings = mprage(writer).saved(tmp_path)
+    assert np.array_equal(settings.protocol().lines, LINES)
+    assert settings.facts()["skipped_readouts"].value == ("1 noise", "8 calibration")
+
+
+def test_a_short_last_train_carries_fewer_lines(tmp_path):
+    p = mprage(Writer(), [*LINES[:5], LINES[5][:1]]).saved(tmp_path).protocol()
+    assert p.carries_line.sum(axis=1).tolist() == [4, 4, 4, 4, 4, 1]
+
+
+def test_uneven_echo_times_are_kept(tmp_path):
+    writer = Writer()
+    for shot, lines in enumerate(LINES):
+        writer.gre_train(lines[:2])
+        writer.until(1000 * shot + 13)
+        writer.gre_train(lines[2:])
+        writer.until(1000 * (shot + 1))
+    p = writer.saved(tmp_path).protocol()
+    assert (p.ti_us, p.train_us) == (None, 23_000)
+    assert p.echo_offsets_us.tolist() == [3_000, 8_000, 16_000, 21_000]
+
+
+def test_unread_echoes_at_the_start_of_a_train_carry_no_line(tmp_path):
+    writer = Writer(says_use=False)
+    for shot, lines in enumerate(LINES):
+        writer.tse_train([(3, 2), (3, 2), *lines], unread=2)
+        writer.until(3000 * (shot + 1))
+    p = writer.saved(tmp_path).protocol()
+    assert p.carries_line.all(axis=0).tolist() == [False, False, True, True, True, True]
+    assert np.array_equal(p.lines[:, 2:], LINES)
+    assert p.contrast.refocusing_deg == pytest.approx(ANGLES, abs=0.1)
+
+
+def test_the_first_echo_stands_for_a_multi_echo_readout(tmp_path):
+    writer = Writer()
+    for shot, lines in enumerate(LINES):
+        for line in lines:
+            writer.gre_train([line])
+            writer.readout(line, before=-2)
+        writer.until(1000 * (shot + 1))
+    p = writer.saved(tmp_path).protocol()
+    assert (p.echoes, p.echo_spacing_us, p.train_us) == (4, 9_000, 36_000)
+
+
+def test_a_sequence_that_never_pauses_is_cut_into_trains(tmp_path):
+    writer = Writer()
+    writer.gre_train(LINES[0], reads=False)
+    writer.gre_train(itertools.chain(*LINES))
+    p = writer.saved(tmp_path, echoes=8).protocol()
+    assert (p.shots, p.echoes, p.tr_us) == (3, 8, 40_000)
+    assert np.array_equal(p.lines.reshape(6, 4, 2), LINES)
+
+
+def radial(writer):
+    for spoke in range(8):
+        writer.gre_train([(3, 2)], angle=spoke * math.pi / 8)
+
+
+def two_slices(writer):
+    for shot, offset_hz in enumerate([-1000, 1000] * 2):
+        writer.tse_train(SHUFFLED[shot // 2], freq_offset=offset_hz)
+        writer.until(1000 * (shot + 1))
+
+
+def double_inversion(writer):
+    for shot, lines in enumerate(LINES[:2]):
+        writer.invert()
+        writer.until(4000 * shot + 2000)
+        mprage(writer, [lines])
+
+
+def gated(writer):
+    for lines in LINES[:2]:
+        writer.add(pp.make_trigger("physio1", duration=1e-3))
+        mprage(writer, [lines])
+
+
+def own_navigator(writer):
+    writer.labels = True
+    for shot, lines in enumerate(LINES[:2]):
+        writer.invert()
+        writer.until(2000 * shot + 600)
+        writer.gre_train(LINES[3], flags=["NAV"])
+        writer.until(2000 * shot + 900)
+        writer.gre_train(lines)
+        writer.until(2000 * (shot + 1))
+
+
+def drifting_echoes(writer):
+    for shot, lines in enumerate(LINES):
+        writer.gre_train(lines[:2])
+        writer.until(1000 * shot + 11 + shot)
+        writer.gre_train(lines[2:])
+        writer.until(1000 * (shot + 1))
+
+
+@pytest.mark.parametrize(
+    ("write", "reason"),
+    [
+        (lambda w: mprage(w, tr_ms=lambda shot: 2000 + 50 * (shot == 2)), "train 4 starts 2050 ms"),
+        (lambda w: mprage(w, ti_ms=lambda s: 900 - 9 * s, tr_ms=lambda s: 2009), "inversion to"),
+        (lambda w: mprage(w, LINES[:2] * 2), "8 of its 16 readouts acquire a line again"),
+        (lambda w: mprage(w, [[(0, 0), (1, 0)], [(2.5, 0), (5.71, 0)]]), "no regular grid"),
+        (radial, "only Cartesian"),
+        (two_slices, "2 slices"),
+        (double_inversion, "2 inversions"),
+        (gated, "physiological trigger"),
+        (own_navigator, "write the file without it"),
+        (drifting_echoes, "echo times differ"),
+        (lambda w: w.invert(), "no ADC"),
+    ],
+)
+def test_what_would_be_misrepresented_is_refused(tmp_path, write, reason):
+    writer = Writer()
+    write(writer)
+    with pytest.raises(SequenceError, match=rf"test\.seq: .*{reason}"):
+        writer.saved(tmp_path).protocol()
+
+
+@pytest.fixture(scope="module")
+def text(tmp_path_factory):
+    return mprage(Writer(labels=True)).saved(tmp_path_factory.mktemp("seq")).path.read_text()
+
+
+def read(folder, text):
+    (folder / "edited.seq").write_bytes(text.encode())
+    return PulseqSettings(path=folder / "edited.seq")
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\n\n").replace(" ", "\t"),
+        lambda text: text.replace("\n\n", "\n").rstrip(),
+        lambda text: text.replace("revision 0", "revision 1post1"),
+    ],
+)
+def test_a_file_saved_another_way_reads_the_same(tmp_path, text, edit, capsys):
+    p = read(tmp_path, edit(text)).protocol()
+    assert (p.tr_us, p.ti_us) == (2_000_000, 900_000)
+    assert np.array_equal(p.lines, LINES)
+    assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("edit", "reason"),
+    [
+        (lambda text: "", "not a Pulseq file"),
+        (lambda text: "time_s,x_mm\n0,1\n", "not a Pulseq file"),
+        (lambda text: text[: text.index("[TRAP]")], "cut short"),
+        (lambda text: text[: text.index("[SHAPES]") + 400], "cut short"),
+        (lambda text: text.replace("minor 5", "minor 9"), "format 1.9"),
+        (lambda text: text.replace("LABELSET", "WOBBLE"), "WOBBLE extension"),
+        (lambda text: text.replace(" PAR\n", " XYZ\n"), "label XYZ"),
+        (lambda text: text.replace("num_samples 2\n", "num_samples 9999999999\n"), "limit"),
+        (lambda text: text.replace("[EXTENSIONS]\n1 1 1 0", "[EXTENSIONS]\n1 1 1 1"), "never ends"),
+        (lambda text: text.replace("[BLOCKS]", "[BLOCKS]\n9999 1 1 0 0 0 0 0"), "block 9999"),
+    ],
+)
+def test_damage_is_named(tmp_path, text, edit, reason):
+    with pytest.raises(SequenceError, match=rf"edited\.seq: .*{reason}"):
+        read(tmp_path, edit(text)).protocol()
+
+
+def test_huge_and_missing_files_are_refused(tmp_path):
+    with (tmp_path / "huge.seq").open("wb") as file:
+        file.truncate(10**9)
+    for name, reason in {"huge.seq": "64 MB", "none.seq": "No such file", "": "not a file"}.items():
+        with pytest.raises(SequenceError, match=reason):
+            PulseqSettings(path=tmp_path / name).protocol()
+
+
+def test_the_protocol_is_kept_until_the_file_changes(tmp_path, text):
+    first = read(tmp_path, text).protocol()
+    again = PulseqSettings.model_validate({"path": "edited.seq"}, context={"folder": tmp_path})
+    assert again.protocol() is first
+    assert PulseqSettings(**again.model_dump(mode="json")).protocol() is first
+    assert read(tmp_path, text + "\n").protocol() is not first
+
+
+def test_a_key_replaces_the_file_s_value(tmp_path, text):
+    settings = PulseqSettings(path=read(tmp_path, text).path, flip_deg=12, axes="zyx")
+    assert (settings.protocol().contrast.flip_deg, settings.protocol().axes) == (12, "zyx")
+    assert settings.facts()["axes"].label == "yours"
