@@ -1,6 +1,6 @@
 """The kinds of the `policy` section."""
 
-from policies import threshold
+from policies import adaptive, threshold, worst_first
 from policies.policy import PolicySettings
 
 KINDS: dict[str, type[PolicySettings]] = {
@@ -9,4 +9,6 @@ KINDS: dict[str, type[PolicySettings]] = {
     "reacquire": threshold.ReacquireSettings,
     "imoco": threshold.ImocoSettings,
     "either-or": threshold.EitherOrSettings,
+    "worst-first": worst_first.WorstFirstSettings,
+    "adaptive": adaptive.AdaptiveSettings,
 }

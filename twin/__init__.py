@@ -10,17 +10,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from twin.api import load, run
+    from twin.api import compare, load, profile, run, size, sweep
     from twin.errors import InputError, RunError
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "RunError", "load", "run"]
+__all__ = ["InputError", "RunError", "compare", "load", "profile", "run", "size", "sweep"]
 
 _HOMES = {
     "InputError": "twin.errors",
     "RunError": "twin.errors",
-    "load": "twin.api",
-    "run": "twin.api",
+    **dict.fromkeys(("load", "run", "compare", "sweep", "size", "profile"), "twin.api"),
 }
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 SUMMARY = "summary.json"
+UNFINISHED = "unfinished.sqlite"
 
 
 def default_folder(name: str) -> Path:
@@ -23,13 +24,17 @@ def default_folder(name: str) -> Path:
     return Path("results") / f"{name}-{datetime.now():%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:4]}"
 
 
-def check_folder(folder: Path, force: bool) -> None:
+def check_folder(folder: Path, force: bool, finishes_study: bool = False) -> None:
     """Refuse a folder that results may not go to. Call it before the work, to fail early."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
         raise InputError(f"{nearest} is a file; name a new folder with --out")
     if nearest != folder or not any(folder.iterdir()):
         return
+    if (folder / UNFINISHED).exists():
+        if finishes_study:
+            return
+        raise InputError(f"{folder} holds an unfinished study; name a new folder with --out")
     if not _files_of(folder):
         raise InputError(f"{folder} holds files that are not results; name a new folder with --out")
     if not force:
@@ -37,13 +42,14 @@ def check_folder(folder: Path, force: bool) -> None:
 
 
 @contextmanager
-def new_folder(folder: Path, force: bool = False) -> Iterator[Path]:
+def new_folder(folder: Path, force: bool = False, finishes_study: bool = False) -> Iterator[Path]:
     """Yield a draft folder, which becomes `folder` if the block succeeds.
 
     The block must call `write_summary`. With `force`, the files of the earlier result are
-    replaced, and whatever else the user keeps in that folder stays.
+    replaced, and whatever else the user keeps in that folder stays. With `finishes_study`, the
+    folder may hold that study's saved scans.
     """
-    check_folder(folder, force)
+    check_folder(folder, force, finishes_study)
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)
     draft = _beside(folder)
@@ -51,7 +57,7 @@ def new_folder(folder: Path, force: bool = False) -> Iterator[Path]:
     try:
         yield draft
         _list_files(draft)
-        check_folder(folder, force)
+        check_folder(folder, force, finishes_study)
         if folder.exists():
             _move_into(folder, draft)
         else:
@@ -96,6 +102,10 @@ def read_summary(folder: Path) -> dict[str, Any]:
     try:
         summary = json.loads((folder / SUMMARY).read_bytes())
     except (OSError, ValueError) as error:
+        if (folder / UNFINISHED).exists():
+            raise InputError(
+                f"{folder} holds an unfinished study; run it again to go on"
+            ) from error
         raise InputError(f"{folder} is not a folder of results: no readable {SUMMARY}") from error
     if not isinstance(summary, dict) or not {"format", "version"} <= summary.keys():
         raise InputError(f"{folder / SUMMARY} was not written by pmc-twin")
@@ -141,7 +151,7 @@ def _files_of(folder: Path) -> list[Path]:
 def _move_into(folder: Path, draft: Path) -> None:
     """Fill a folder that exists, which may be someone's working directory, file by file."""
     old = _files_of(folder)
-    new = sorted(draft.iterdir(), key=lambda path: path.name == SUMMARY)
+    new = sorted(draft.iterdir(), key=lambda path: (path.name == SUMMARY, path.name != _LISTING))
     for path in new:
         if (folder / path.name).exists() and folder / path.name not in old:
             raise InputError(f"{folder / path.name} is not part of the old result; move it away")

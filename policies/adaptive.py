@@ -1,0 +1,77 @@
+"""Filtered updates, and repeats where they take most off the weighted residual."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import Field
+
+from motion_models.poses import Pose, identity
+from motion_models.scores import score
+from policies.deferred import DeferredPolicy
+from policies.policy import Decision, Estimate, Policy, PolicySettings, ScanPlan, Train
+from policies.tracking_filter import TrackingFilter
+
+_PRICE = 1.85
+"""Tuned, with the exponents in `_price`, on the same subjects as the filter."""
+
+
+class AdaptivePolicy(DeferredPolicy):
+    """A train's grade is its expected squared residual.
+
+    The head moved from one filtered pose to the next at some moment between their navigators. The
+    chance that this came before the middle of the train is the share of that time which had passed.
+    """
+
+    def __init__(self, settings: PolicySettings, plan: ScanPlan) -> None:
+        super().__init__()
+        self._settings, self._plan = settings, plan
+        self._filter = TrackingFilter()
+        self._before: Estimate | None = None
+        self._chances: list[float] = []
+
+    def decide(self, estimate: Estimate, fov: Pose, trains: Sequence[Train]) -> Decision:
+        after = Estimate(self._filter.update(estimate.pose), estimate.time_s)
+        before = self._before or Estimate(identity(), after.time_s - self._plan.tr_s)
+        for train in trains:
+            passed_s = (train.start_s + train.end_s) / 2 - before.time_s
+            chance = min(max(passed_s / (after.time_s - before.time_s), 0), 1)
+            old, new = (score(train.fov, e.pose, self._settings.score) for e in (before, after))
+            self._grade(train, (1 - chance) * old**2 + chance * new**2)
+            self._chances.append(chance)
+        self._before = after
+        return Decision(after.pose)
+
+    def repeat_at_end(self) -> Train | None:
+        if not (candidates := self._candidates()):
+            return None
+        usual = self._unjudged_grade()
+        train, grade = max(candidates, key=lambda pair: pair[0].weight * (pair[1] - usual))
+        gain = len(self._plan.shot_weights) * train.weight * (grade - usual)
+        residual_mm = math.sqrt(sum(train.weight * grade for train, grade in candidates))
+        return self._repeat(train) if gain > self._price(residual_mm) + 1e-12 else None
+
+    def _price(self, residual_mm: float) -> float:
+        """The fall in a train's squared residual, in mm², that is worth one TR.
+
+        It is higher in a scan that is poor anyway, where that fall shows less. It is also higher
+        when navigators closely enclose the trains: each repeat is then better aimed, and the gain
+        is taken as a shorter scan.
+        """
+        scale = self._settings.threshold_mm**1.5 * math.sqrt(residual_mm)
+        return float(_PRICE * scale * statistics.median(self._chances) ** (2 / 3))
+
+    def _unjudged_grade(self) -> float:
+        return statistics.median(self._grades.values() or [0])
+
+
+class AdaptiveSettings(PolicySettings):
+    """Move the FOV to filtered estimates. At the end, repeat the trains that spoil most."""
+
+    kind: Literal["adaptive"] = "adaptive"
+    threshold_mm: float = Field(default=1.0, ge=0, le=1000)
+    """Sets the price of a repeat. At the same value it repeats less than `imoco`."""
+
+    def build(self, plan: ScanPlan) -> Policy:
+        return AdaptivePolicy(self, plan)

@@ -1,0 +1,41 @@
+"""`twin profile`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from twin.cli import options
+
+
+def profile(
+    scenario: options.Scenario = "flair-7t",
+    samples: Annotated[int, typer.Option(help="Navigators for each size of motion.")] = 50,
+    overrides: options.Set = None,
+    out: options.OutFolder = None,
+    force: options.Force = False,
+    as_json: options.Json = False,
+    plugins: options.Plugin = None,
+) -> None:
+    """Measure a scenario's registration, and write a quick stand-in for it and a latency log."""
+    from twin import api
+    from twin.report.console import progress_bar, say
+    from twin.report.profile_page import print_profile
+    from twin.results import default_folder, summary_json
+
+    out = out or default_folder(f"{Path(scenario).stem}-profile")
+    with progress_bar("Navigators") as progress:
+        found = api.profile(
+            scenario,
+            overrides,
+            samples=samples,
+            plugins=plugins or (),
+            out=out,
+            force=force,
+            progress=progress,
+        )
+    if as_json:
+        typer.echo(summary_json(found.summary), nl=False)
+    else:
+        print_profile(found.summary)
+    say(f"Report: {out / 'report.html'}", stderr=as_json)

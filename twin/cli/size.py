@@ -1,0 +1,48 @@
+"""`twin size`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from twin.cli import options, study_options
+
+
+def size(
+    scenario: options.Scenario,
+    on_time: Annotated[float, typer.Option(help="The share that must be on time.")] = 0.99,
+    per: Annotated[
+        str, typer.Option(metavar="train|scan", help="A share of trains, or of whole scans.")
+    ] = "train",
+    confidence: Annotated[float, typer.Option(help="Confidence of the upper bound.")] = 0.95,
+    latency_log: Annotated[
+        Path | None, typer.Option(help="Measured latencies: one column, or latency_ms in a CSV.")
+    ] = None,
+    arm: Annotated[str | None, typer.Option(help="Size this arm of the scenario.")] = None,
+    points: Annotated[int, typer.Option(help="Other lead times to simulate for the plots.")] = 9,
+    overrides: options.Set = None,
+    out: options.OutFolder = None,
+    force: options.Force = False,
+    as_json: options.Json = False,
+    jobs: study_options.Jobs = None,
+    scheduler: study_options.Scheduler = None,
+    plugins: options.Plugin = None,
+) -> None:
+    """Find the shortest lead time that keeps results on time, and whether it fits."""
+    from twin import api
+
+    with study_options.showing_progress(scenario) as shown:
+        shown |= {"out": out, "force": force, "jobs": jobs, "scheduler": scheduler}
+        study = api.size(
+            scenario,
+            overrides,
+            on_time=on_time,
+            per=per,
+            confidence=confidence,
+            latency_log=latency_log,
+            arm=arm,
+            points=points,
+            plugins=plugins or (),
+            **shown,
+        )
+    study_options.show(study, as_json)

@@ -1,0 +1,153 @@
+"""The reports of compare, sweep and size. Each is drawn from its summary alone."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from twin.report import study_plots, sweep_plots
+from twin.report.page import Page, Plot, Section, Table, write_page
+from twin.report.size_text import ms, percent
+from twin.report.study_text import Summary, change_text, name_of, number, overview, population
+from twin.studies.study import cells_of
+
+_MOST_HEAT_MAPS = 12
+_MOST_DETAILED = 16
+_CHANGES = ("difference", "difference_low", "difference_high")
+_BANDS = "Means over subjects, with their 95% intervals."
+
+
+def write_study_report(s: Summary, folder: Path) -> None:
+    """Write `report.html` and its plots."""
+    sections = {"compare": _comparison, "sweep": _sweep, "size": _size}[s["command"]](s)
+    page = Page(
+        title=f"twin {s['command']}: {Path(s['name']).name}",
+        subtitle=s["description"],
+        verdict=s["verdict"],
+        warnings=s["warnings"],
+        headlines=_size_headlines(s) if s["command"] == "size" else _counts(s),
+        sections=[*sections, *_small_print(s)],
+    )
+    write_page(page, folder)
+
+
+def _counts(s: Summary) -> list[tuple[str, str]]:
+    return [
+        (f"{s['scans']:,}", f"scans, over {population(s)}"),
+        (f"{sum(cell['cap_reached'] for cell in cells_of(s)):,}", "reached the cap on repeats"),
+        (f"{s['failed_scans']:,}", "failed"),
+    ]
+
+
+def _size_headlines(s: Summary) -> list[tuple[str, str]]:
+    longest = s["max_lead_time_ms"]
+    return [
+        (ms(s["lead_time_ms"]), "needed"),
+        (ms(s["lead_time_bound_ms"]), f"its {percent(s['bound_confidence'])} bound"),
+        ("none" if longest is None else f"{longest:,.10g} ms", "the largest that fits"),
+        (ms(s["least_residual_lead_time_ms"]), f"least residual, with {s['late']}"),
+    ][: 4 if len(s["vary"]["lead_time_ms"]) > 1 else 3]
+
+
+def _pareto(s: Summary) -> Section:
+    text = f"{_BANDS} Lower left is better. Nothing on the front is beaten in both figures."
+    return Section(
+        "Overhead against residual", text, Plot("pareto", partial(study_plots.plot_pareto, s))
+    )
+
+
+def _overview(s: Summary) -> Section:
+    text = "Changes are paired, subject by subject. A star marks one that is told from zero."
+    return Section("Main figures", text, table=Table(*overview(s)))
+
+
+def _comparison(s: Summary) -> list[Section]:
+    arms, sections = s["arms"], [_pareto(s), _overview(s)]
+    if len(arms) > 1:
+        first = next(arm["arm"] for arm in arms if arm["is_baseline"])
+        text = "Paired, with 95% intervals. Grey ones cannot be told from zero."
+        plot = Plot("differences", partial(study_plots.plot_differences, s))
+        sections.append(Section(f"Differences from {first}", text, plot))
+    errors_mm = study_plots.column(arms, study_plots.TRACKING)
+    errors_mm = errors_mm[~np.isnan(errors_mm)]
+    if len(errors_mm) > 2 and errors_mm.max() > 3 * errors_mm.min() + 1e-3:
+        text = f"{_BANDS} An arm breaks even where it meets the line."
+        plot = Plot("break-even", partial(study_plots.plot_break_even, s))
+        sections.append(Section("Residual against tracking error", text, plot))
+    text = "A design must also serve the restless, who make up the tail."
+    plot = Plot("spread", partial(study_plots.plot_spread, s))
+    return [*sections, Section("Spread over subjects", text, plot)]
+
+
+def _sweep(s: Summary) -> list[Section]:
+    keys, crosses = list(s["vary"]), "A cross marks a point that did not fit."
+    sections = []
+    if len(keys) > 1:
+        maps = list(sweep_plots.slices(s, 2).items())
+        for n, (name, points) in enumerate(maps[:_MOST_HEAT_MAPS], 1):
+            plot = Plot(f"heat-map-{n}", partial(sweep_plots.plot_heat_maps, s, points))
+            text = "Means over subjects. A cross marks a point that did not fit, or that failed."
+            sections.append(Section(name or " and ".join(keys), text, plot))
+        if len(maps) > _MOST_HEAT_MAPS:
+            sections.append(Section("More maps", "The other slices are in the table below."))
+    else:
+        plot = Plot("curves", partial(sweep_plots.plot_curves, s))
+        sections.append(Section(f"Against {keys[0]}", f"{_BANDS} {crosses}", plot))
+    return [*sections, _pareto(s), _overview(s)]
+
+
+def _size(s: Summary) -> list[Section]:
+    latency = ", ".join(f"{key} {value}" for key, value in s["latency"].items())
+    rows = [
+        ("Latency", latency),
+        ("Reconstruction, added to it", ms(s["recon_ms"])),
+        ("Trains with a deadline in a scan, repeats included", f"{s['trains_per_scan']:.1f}"),
+        (f"Lead time needed, by {s['basis']}", ms(s["lead_time_ms"])),
+    ]
+    if s["basis"] != "simulation" and s["simulated_lead_time_ms"] is not None:
+        rows.append((f"The same, as seen in {population(s)}", ms(s["simulated_lead_time_ms"])))
+    if s["after_train_slack_ms"] is not None:
+        rows.append(("From the navigator after a train to the next", ms(s["after_train_slack_ms"])))
+    sections = [Section("How it was found", table=Table(rows)), _overview(s)]
+    if len(s["vary"]["lead_time_ms"]) > 1:
+        text = (
+            f"{_BANDS} A short lead time makes results late, and a long one makes poses old. Each "
+            "wait also lengthens that shot's TI, which changes contrast and is in no curve here."
+        )
+        plot = Plot("lead-times", partial(sweep_plots.plot_lead_times, s))
+        sections.insert(0, Section("Each rule for late results, against the lead time", text, plot))
+    return sections
+
+
+def _small_print(s: Summary) -> list[Section]:
+    cells, sections = cells_of(s), []
+    if s["failed_scans"]:
+        rows = [(name_of(c, s), n, cause) for c in cells for cause, n in c["failures"].items()]
+        sections.append(Section("Failed scans", table=Table(rows, ["", "Scans", "Cause"])))
+    if s["command"] == "compare" and len(cells) <= _MOST_DETAILED:
+        sections.append(Section("Every figure", "Also in statistics.csv.", table=_details(s)))
+    return [
+        *sections,
+        Section("Assumptions", bullets=s["assumptions"]),
+        Section("Scenario", "As it was written and overridden.", code=s["scenario_text"]),
+    ]
+
+
+def _details(s: Summary) -> Table:
+    rows = []
+    for name in dict.fromkeys(name for arm in s["arms"] for name in arm["figures"]):
+        having = [(arm, arm["figures"][name]) for arm in s["arms"] if name in arm["figures"]]
+        lines = [
+            [
+                arm["arm"],
+                *(number(figure[key]) for key in ("mean", "median", "p95")),
+                "" if arm["is_baseline"] else change_text(figure),
+            ]
+            for arm, figure in having
+        ]
+        if len(having) == len(s["arms"]) > 1 and all(
+            figure[key] == 0 for _, figure in having for key in _CHANGES
+        ):
+            lines = [["all arms", *lines[0][1:]]]
+        rows += [[name * (n == 0), *line] for n, line in enumerate(lines)]
+    return Table(rows, ["Figure", "Arm", "Mean", "Median", "95th percentile", "Change (95%)"])

@@ -1,0 +1,1 @@
+"""Many scans: compare, sweep, size and profile, with their workers and statistics."""

@@ -1,0 +1,61 @@
+"""Every arm on every subject."""
+
+from collections.abc import Container
+from typing import Any
+
+from twin.scenario.source import Source
+from twin.studies.cells import arms_of, cell_of, refuse_misfits
+from twin.studies.plan import plan_of
+from twin.studies.runner import Options, open_runner
+from twin.studies.study import (
+    OVERHEAD,
+    RESIDUAL,
+    Reporter,
+    Study,
+    finish,
+    scan_all,
+    scenario_text,
+    summary_of,
+)
+from twin.studies.tables import Figures
+
+
+def compare(source: Source, options: Options, reporter: Reporter) -> Study:
+    """Run the scenario's arms, and pair each with the first."""
+    cells = [cell_of(name, arm) for name, arm in arms_of(source).items()]
+    refuse_misfits(cells)
+    plan = plan_of(cells)
+    with open_runner(plan.identity("compare"), options) as runner:
+        figures = scan_all(runner, plan)
+        arms = ranked(figures)
+        for arm, cell in zip(arms, cells, strict=True):
+            arm["scenario"] = cell.scenario.resolved()
+        summary = summary_of("compare", source, plan, figures)
+        summary |= {"arms": arms, "scenario_text": scenario_text(source)}
+        return finish(runner, reporter, summary, figures)
+
+
+def ranked(figures: Figures, among: Container[int] | None = None) -> list[dict[str, Any]]:
+    """The cells' summaries, marked for the Pareto front and for the least residual.
+
+    A cell in which scans failed has its mean over other subjects, so it is ranked only if all do.
+    """
+    cells = figures.cell_summaries()
+    scored = [
+        n for n, cell in enumerate(cells) if cell["figures"] and (among is None or n in among)
+    ]
+    means = {
+        n: tuple(round(cells[n]["figures"][name]["mean"], 9) for name in (RESIDUAL, OVERHEAD))
+        for n in [n for n in scored if not cells[n]["failed"]] or scored
+    }
+    best = min(means, key=means.__getitem__, default=-1)
+    for n, cell in enumerate(cells):
+        cell["least_residual"] = n == best
+        cell["on_pareto_front"] = n in means and not any(
+            other != means[n] and other[0] <= means[n][0] and other[1] <= means[n][1]
+            for other in means.values()
+        )
+        cell["ties_with_least"] = (
+            n in means and n != best and not figures.difference(n, best, RESIDUAL)["differs"]
+        )
+    return cells

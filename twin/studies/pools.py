@@ -1,0 +1,146 @@
+"""Where batches run: in this process, on this machine's cores, or on a Dask cluster."""
+
+import os
+import queue
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import lru_cache
+from time import monotonic
+from typing import Any
+
+from twin.errors import InputError, RunError
+from twin.studies.batch import Batch, Scanned, read_input
+from twin.studies.crew import dismiss_workers, scan_on_worker, scan_with_contents
+from twin.studies.scanning import scan_batch
+
+MAX_JOBS = 1024
+_CONNECT_S = 10
+
+Answer = Callable[[], list[Scanned] | None]
+"""Gives a batch's scans, or None if its worker died, or raises what stops the study."""
+
+
+class Pool(ABC):
+    """Takes batches, and puts each one's ticket and answer in `finished`."""
+
+    def __init__(self) -> None:
+        self.finished: queue.SimpleQueue[tuple[Any, Answer]] = queue.SimpleQueue()
+
+    @abstractmethod
+    def workers(self) -> int:
+        """How many batches can run at once just now."""
+
+    @abstractmethod
+    def submit(self, ticket: object, batch: Batch) -> None:
+        """Start a batch, or queue it."""
+
+    @abstractmethod
+    def close(self, study: str) -> None:
+        """Drop what is unfinished, and end the workers."""
+
+
+class InProcess(Pool):
+    """For a debugger or a profiler. A scan that crashes takes the study with it."""
+
+    def workers(self) -> int:
+        return 1
+
+    def submit(self, ticket: object, batch: Batch) -> None:
+        self.finished.put((ticket, lambda: scan_batch(batch, {})))
+
+    def close(self, study: str) -> None:
+        """Nothing runs unless it is asked for."""
+
+
+class Cores(Pool):
+    """A thread waits on each worker process."""
+
+    def __init__(self, jobs: int) -> None:
+        super().__init__()
+        self._jobs = jobs
+        self._threads = ThreadPoolExecutor(jobs)
+
+    def workers(self) -> int:
+        return self._jobs
+
+    def submit(self, ticket: object, batch: Batch) -> None:
+        future = self._threads.submit(scan_on_worker, batch, read_input)
+        future.add_done_callback(lambda done: self.finished.put((ticket, done.result)))
+
+    def close(self, study: str) -> None:
+        dismiss_workers(study)
+        self._threads.shutdown(cancel_futures=True)
+
+
+class Cluster(Pool):
+    """Each Dask thread hands its batch to a worker process, so a crash spares Dask's own."""
+
+    def __init__(self, address: str) -> None:
+        super().__init__()
+        try:
+            from distributed import Client
+        except ImportError as error:
+            raise InputError("--scheduler needs Dask: pip install 'pmc-twin[cluster]'") from error
+        try:
+            self._client = Client(address, timeout=_CONNECT_S, set_as_default=False)
+        except ValueError as error:
+            raise InputError(f"--scheduler {address}: {error}; write tcp://HOST:PORT") from error
+        except OSError as error:
+            raise RunError(f"--scheduler {address}: no Dask scheduler answers there") from error
+        self._lost = RunError(f"the scheduler at {address} was lost")
+        self._running: set[Any] = set()
+        self._counted = (-float("inf"), 0)
+        self._file = lru_cache(maxsize=64)(self._send_file)
+
+    def workers(self) -> int:
+        if self._client.status != "running":
+            raise self._lost
+        if monotonic() - self._counted[0] > 1:
+            self._counted = monotonic(), sum(self._client.nthreads().values())
+        return self._counted[1]
+
+    def submit(self, ticket: object, batch: Batch) -> None:
+        contents = [self._file(path, digest) for path, digest in batch.inputs.items()]
+        future = self._client.submit(scan_with_contents, batch, contents, pure=False)
+        self._running.add(future)
+        future.add_done_callback(lambda _: self.finished.put((ticket, lambda: self._get(future))))
+
+    def close(self, study: str) -> None:
+        if self._client.status == "running":
+            self._client.cancel(list(self._running))
+            self._client.run(dismiss_workers, study, on_error="ignore")
+        self._client.close()
+
+    def _send_file(self, path: str, digest: str) -> Any:
+        # A task, unlike scattered data, can be run again when the worker that held it dies.
+        return self._client.submit(bytes, read_input(path, digest), key=f"twin-input-{digest}")
+
+    def _get(self, future: Any) -> list[Scanned] | None:
+        from distributed import KilledWorker
+
+        self._running.remove(future)
+        try:
+            return future.result()  # type: ignore[no-any-return]
+        except KilledWorker:
+            return None
+        except CancelledError as error:
+            raise self._lost from error
+
+
+def check_workers(jobs: int | None, scheduler: str | None) -> None:
+    """Refuse options that name no pool."""
+    if scheduler is not None and jobs is not None:
+        raise InputError("--jobs counts this machine's workers; leave it out with --scheduler")
+    if jobs is not None and not 0 <= jobs <= MAX_JOBS:
+        raise InputError(f"--jobs {jobs}: give 0 to {MAX_JOBS}, or leave it out for every core")
+
+
+def open_pool(jobs: int | None, scheduler: str | None) -> Pool:
+    """By default, every core that this process may use."""
+    if scheduler is not None:
+        return Cluster(scheduler)
+    if jobs is None:
+        allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+        jobs = len(allowed) or os.cpu_count() or 1
+    return Cores(jobs) if jobs else InProcess()

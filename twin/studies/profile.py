@@ -1,0 +1,166 @@
+"""Measures a registration method on rendered navigators, at motion of known sizes."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import twin
+from motion_models.poses import Floats, Pose, from_vector, identity, to_vector
+from motion_models.scores import RADIUS_MM, score
+from sequences.magnetisation import fat_signal
+from twin.acquisition.renderer import renderer_for
+from twin.chance import Purpose, stream
+from twin.errors import InputError
+from twin.pipeline import Progress, input_hashes
+from twin.registration.interface import ImageRegistration
+from twin.registration.latency import LogNormalLatency
+from twin.results import FORMAT, write_csv, write_summary
+from twin.scenario.model import Scenario
+from twin.scenario.source import Source
+from twin.scenario.subjects import for_subject
+from twin.scenario.yaml_loader import dump_yaml
+from twin.studies import stand_in
+from twin.studies.study import scenario_text
+from twin.threads import one_thread
+
+SIZES_MM = (0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 10.0, 20.0)
+MIN_SAMPLES, MAX_SAMPLES = 5, 10_000
+LATENCY_LOG, STAND_IN, STAND_IN_LOG = "latency.csv", "stand-in.yaml", "stand-in-latency.csv"
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """A method's errors and times."""
+
+    summary: dict[str, Any]
+    navigators: pd.DataFrame
+    """One row for each navigator: the true and the found motion, in mm and degrees."""
+
+    def write(self, folder: Path) -> None:
+        """Write everything but the report."""
+        write_summary(folder, self.summary)
+        write_csv(self.navigators, folder / "navigators.csv")
+        write_csv(self.navigators[["latency_ms"]], folder / LATENCY_LOG)
+        block = {"registration": self.summary["stand_in"]}
+        (folder / STAND_IN).write_text(dump_yaml(block), encoding="utf-8")
+        if block["registration"].get("latency", {}).get("path") == STAND_IN_LOG:
+            usual = self.navigators[self.navigators["size_mm"] <= stand_in.USUAL_MM]
+            write_csv(pd.DataFrame({"latency_ms": usual["scanner_ms"]}), folder / STAND_IN_LOG)
+
+
+def profile(source: Source, samples: int, progress: Progress | None = None) -> Profile:
+    """Register `samples` navigators of each size, and fit the stand-in."""
+    if not MIN_SAMPLES <= samples <= MAX_SAMPLES:
+        raise InputError(f"--samples {samples}: give {MIN_SAMPLES} to {MAX_SAMPLES:,}")
+    scenario = source.resolve()
+    scenario = for_subject(scenario, scenario.subject)
+    rows = []
+    with source.named_in_errors(), one_thread():
+        inputs = input_hashes(scenario)
+        for row in _measurements(source, scenario, samples):
+            rows.append(row)
+            if progress:
+                progress(len(rows), samples * len(SIZES_MM))
+    table = pd.DataFrame(rows)
+    latency = scenario.registration.latency
+    block = stand_in.fitted(table)
+    if latency.quantiles_ms(np.array([0.5])) is None:
+        block["latency"] = {"kind": "log", "path": STAND_IN_LOG}
+    elif latency != LogNormalLatency():  # Written out, the assumed default would pass for stated.
+        block["latency"] = latency.model_dump(mode="json")
+    summary = {
+        "format": FORMAT,
+        "version": twin.__version__,
+        "command": "profile",
+        "description": scenario.description,
+        "inputs": inputs,
+        "method": scenario.registration.kind,
+        "navigators": len(table),
+        "sizes": [stand_in.figures_of(group) for _, group in table.groupby("size_mm")],
+        "stand_in": block,
+        "assumptions": [
+            "Each navigator sees a still head, moved in a random direction from the isocentre.",
+            "Latencies are this computer's wall-clock times, on one thread.",
+            *scenario.head.assumptions(),
+            *scenario.navigator.assumptions(),
+        ],
+        "scenario_text": scenario_text(source),
+    }
+    return Profile(summary, table)
+
+
+def _measurements(source: Source, scenario: Scenario, samples: int) -> Iterator[dict[str, Any]]:
+    motions, noise, times = (
+        stream(scenario.seed, scenario.subject, purpose)
+        for purpose in (Purpose.MOTION, Purpose.NAVIGATOR_NOISE, Purpose.LATENCY)
+    )
+    method = scenario.registration.build(noise)
+    if not isinstance(method, ImageRegistration):
+        problem = f"{scenario.registration.kind} sees no images; name a method such as iterative"
+        raise source.error(("registration",), problem)
+    latency, signals = scenario.registration.build_latency(times), _signals(scenario)
+    renderer = renderer_for(scenario.head.load(), scenario.navigator)
+
+    def render(pose: Pose, signal: float) -> Any:
+        poses = np.tile(pose, (scenario.navigator.matrix[2], 1, 1))
+        return renderer.render(poses, identity(), signal, noise)
+
+    with method:
+        # Each reference meets every size once, so its own noise can be told from the others'.
+        for reference in range(samples):
+            method.prepare(render(identity(), 1))
+            if not reference:
+                method.align(render(identity(), 1))  # The first call also loads and compiles.
+            for n in motions.permutation(len(SIZES_MM)).tolist():
+                true = _random_motion(motions, SIZES_MM[n])
+                result = method.timed_align(render(true, signals[(reference + n) % len(signals)]))
+                found = np.full((4, 4), np.nan) if result.pose is None else result.pose
+                is_found = bool(np.isfinite(found).all())
+                yield {
+                    "reference": reference,
+                    "size_mm": SIZES_MM[n],
+                    **dict(zip(stand_in.TRUE, _axes(true), strict=True)),
+                    **dict(zip(stand_in.FOUND, _axes(found), strict=True)),
+                    "error_mm": score(true, found) if is_found else math.nan,
+                    "failure": "" if is_found else result.failure or "no finite pose",
+                    "iterations": result.iterations,
+                    "latency_ms": round(result.elapsed_ms, 3),
+                    "scanner_ms": round(latency.draw_ms(result, 0), 3),
+                }
+
+
+def _signals(scenario: Scenario) -> list[float]:
+    """The signal of each navigator of a shot, against that of the scan's first."""
+    timing, protocol = scenario.timing(), scenario.sequence.protocol()
+    if scenario.navigator.kind != "fat" or timing.before_start_us is None:
+        return [1.0]
+    half_us, train_end_us = timing.navigator_us / 2, timing.train_start_us + timing.train_us
+    before_us = timing.before_start_us + half_us
+    times_us = [(math.inf, before_us), (before_us + timing.tr_us - train_end_us, before_us)]
+    if timing.after_delay_us is not None:
+        after_us = timing.after_delay_us + half_us
+        times_us.append((after_us, train_end_us + after_us))
+    first, *later = (max(fat_signal(protocol, a / 1000, b / 1000), 1e-6) for a, b in times_us)
+    return [signal / first for signal in later]
+
+
+def _random_motion(rng: np.random.Generator, size_mm: float) -> Pose:
+    """A shift and a turn in any direction, which share the score at random."""
+    shift, axis = (unit / np.linalg.norm(unit) for unit in rng.standard_normal((2, 3)))
+    turn_mm = size_mm * rng.uniform(0.2, 0.8)
+    angle = 2 * math.asin(turn_mm / (2 * RADIUS_MM))
+    return from_vector([*shift * (size_mm - turn_mm), *axis * angle])
+
+
+def _axes(pose: Pose) -> Floats:
+    six = to_vector(pose)
+    return (
+        np.concatenate([six[:3], np.degrees(six[3:])])
+        if np.isfinite(pose).all()
+        else np.full(6, np.nan)
+    )

@@ -1,0 +1,85 @@
+"""Scans the subjects of a batch, in this process."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import twin
+from twin.errors import INPUT_ERRORS, RunError
+from twin.pipeline import run_scan, scan_figures
+from twin.scanner.record import NEVER, Role
+from twin.scenario.model import Scenario
+from twin.scenario.plugins import load_plugin_code, load_plugins
+from twin.scenario.source import Source
+from twin.scenario.subjects import for_subject
+from twin.studies.batch import Batch, Scanned
+
+DELAYS = "delays_ms"
+
+
+def scan_batch(batch: Batch, copies: Mapping[str, str]) -> list[Scanned]:
+    """`copies` says where the input files lie here, if not at their own paths."""
+    if batch.version != twin.__version__:
+        raise RunError(
+            f"a worker has pmc-twin {twin.__version__} and this is {batch.version}; "
+            "install the same version on every machine"
+        )
+    load_plugins()
+    for name, code in batch.plugins.items():
+        load_plugin_code(code, name)
+    scenario = Source.of(_relocated(batch.keys, copies), "on a worker").resolve()
+    scans = []
+    for subject, trace in batch.subjects:
+        start, figures, problem = perf_counter(), {}, ""
+        files = [Path(copies.get(trace, trace))] if trace else []
+        try:
+            figures = _figures(for_subject(scenario, subject, files), batch.with_delays)
+        except (*INPUT_ERRORS, OSError, MemoryError):
+            raise  # No fault of this subject: stop, so that the study can go on once it is mended.
+        except RunError as error:
+            problem = str(error) or "RunError"
+        except Exception as error:
+            problem = f"{type(error).__name__}: {error}"
+        scans.append(
+            Scanned(subject, figures, in_users_paths(problem, copies), perf_counter() - start)
+        )
+    return scans
+
+
+def in_users_paths(message: str, copies: Mapping[str, str]) -> str:
+    """A message that names the user's files, and not the worker's copies."""
+    for path, copy in copies.items():
+        message = message.replace(copy, path)
+    return message
+
+
+def _relocated(value: Any, copies: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _relocated(entry, copies) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [_relocated(entry, copies) for entry in value]
+    return copies.get(value, value) if isinstance(value, str) else value
+
+
+def _figures(scenario: Scenario, with_delays: bool) -> dict[str, Any]:
+    if not with_delays:
+        return _flat(scan_figures(scenario))
+    navigators = run_scan(scenario).record.navigators
+    # One for each train: the last navigator before it.
+    role = Role.AFTER if scenario.navigator.placement == "after-train" else Role.BEFORE
+    due = (navigators.deadline_us != NEVER) & (navigators.role == role)
+    return {
+        DELAYS: ((navigators.result_us - navigators.registration_start_us)[due] / 1000).tolist()
+    }
+
+
+def _flat(figures: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The numbers, with nested ones under dotted names such as `budget_mm.in_train`."""
+    flat: dict[str, Any] = {}
+    for name, value in figures.items():
+        if isinstance(value, Mapping):
+            flat |= _flat(value, f"{prefix}{name}.")
+        elif value is None or isinstance(value, int | float):
+            flat[prefix + name] = value
+    return flat

@@ -1,0 +1,164 @@
+"""The lead time that a latency needs, and what other lead times would do."""
+
+from typing import Any, get_args
+
+import numpy as np
+
+from motion_models.poses import Floats
+from twin.errors import InputError, RunError
+from twin.registration.latency import LogNormalLatency
+from twin.scanner.scanner import LateRule
+from twin.scenario.model import Scenario
+from twin.scenario.source import Source
+from twin.studies import lead_time
+from twin.studies.cells import Cell, cell_of, refuse_misfits
+from twin.studies.compare import ranked
+from twin.studies.lead_time import Goal, Need, Quantiles
+from twin.studies.plan import Plan, plan_of, refuse_too_many
+from twin.studies.runner import Options, Runner, open_runner
+from twin.studies.scanning import DELAYS
+from twin.studies.study import Reporter, Study, finish, scan_all, scenario_text, summary_of
+
+MAX_POINTS = 200
+_LEAD = "lead_time_ms"
+_RULES = get_args(LateRule)
+_LONGEST_LEAD_MS = 600_000
+_BEARS_ON_FIT = ("tr_ms", "ti_ms", "ti_to", "inversion_ms", "echo", "t2_prep_ms", "view_order")
+_BEARS_ON_SHOTS = ("shots", "matrix", "acceleration", "partial_fourier", "shutter", "calibration")
+
+
+def size(source: Source, goal: Goal, points: int, options: Options, reporter: Reporter) -> Study:
+    """First scans that wait for every result tell the need; then scans at other lead times."""
+    if not 0 <= points <= MAX_POINTS:
+        raise InputError(f"--points {points}: give 0 to {MAX_POINTS}")
+    scenario = source.resolve()
+    _insist_on_latency(source, scenario)
+    refuse_misfits([cell_of("", source, {_LEAD: 0})])
+    longest_ms = _longest_playable_ms(source, scenario)
+    stated = lead_time.stated_quantiles(scenario)
+    guess_ms = float(stated(np.array([goal.on_time]))[0]) if stated else scenario.lead_time_ms
+    waiting = plan_of([_cell(source, "wait", min(guess_ms, longest_ms))], with_delays=True)
+    refuse_too_many(waiting.subjects, len(_RULES) * (points + 1))
+
+    with open_runner(
+        waiting.identity("size", vars(goal), points, scenario.late), options
+    ) as runner:
+        scans_ms = _needs_of_scans(runner, waiting)
+        need = lead_time.needed(scenario, goal, scans_ms)
+        quantiles = stated or lead_time.sampled_quantiles(np.concatenate(scans_ms))
+        points *= scenario.navigator.placement != "after-train"  # Then no lead time is played.
+        leads_ms = _leads_ms(quantiles, need, longest_ms, points)
+        rules = sorted(_RULES, key=lambda rule: rule != scenario.late)
+        plan = plan_of([_cell(source, rule, lead_ms) for rule in rules for lead_ms in leads_ms])
+        figures = scan_all(runner, plan, stage=1)
+        cells = ranked(figures, among=range(len(leads_ms)))
+        summary = summary_of("size", source, plan, figures) | _answer(
+            scenario, goal, need, scans_ms
+        )
+        summary |= {
+            "uncounted_scans": waiting.subjects - len(scans_ms),
+            "least_residual_lead_time_ms": next(
+                (cell["values"][_LEAD] for cell in cells if cell["least_residual"]), None
+            ),
+            "assumed_terms": _assumed_terms(source, scenario, goal, need),
+            "unused_arms": list(scenario.arms),
+            "vary": {_LEAD: leads_ms},
+            "points": cells,
+            "scenario_text": scenario_text(source),
+        }
+        return finish(runner, reporter, summary, figures)
+
+
+def _insist_on_latency(source: Source, scenario: Scenario) -> None:
+    is_lognormal = isinstance(scenario.registration.latency, LogNormalLatency)
+    if not source.states("registration.latency" + ".sigma" * is_lognormal):
+        raise source.error(
+            ("registration", "latency"),
+            "the lead time depends on the latency's tail, and the default's is assumed, so state "
+            "yours: --latency-log FILE, or a latency such as {kind: lognormal, median_ms: 275, "
+            "sigma: 0.15} or {kind: fixed, ms: 275}",
+        )
+
+
+def _longest_playable_ms(source: Source, scenario: Scenario) -> float:
+    if not cell_of("", source, {_LEAD: _LONGEST_LEAD_MS}).misfit:
+        return _LONGEST_LEAD_MS
+    return (lead_time.timing_at(scenario, 0).max_lead_us or 0) / 1000
+
+
+def _cell(source: Source, rule: str, lead_ms: float) -> Cell:
+    return cell_of(rule, source.overridden({"late": rule}), {_LEAD: lead_ms})
+
+
+def _needs_of_scans(runner: Runner, plan: Plan) -> list[Floats]:
+    runner.run(plan)
+    scans = [(error, np.array(f.get(DELAYS, []))) for _, error, f in runner.journal.scans(0, 0)]
+    if not (needs_ms := [needs for _, needs in scans if len(needs)]):
+        runner.journal.clear()
+        raise RunError(f"no scan gave a result with a deadline. {scans[0][0]}".strip())
+    return needs_ms
+
+
+def _leads_ms(quantiles: Quantiles, need: Need, longest_ms: float, points: int) -> list[float]:
+    """From where nearly every result is late to well past the need, if that can be played."""
+    low_ms = 0.85 * float(quantiles(np.array([0.02]))[0])
+    high_ms = min(max(1.3 * (need.bound_ms or need.lead_time_ms), 10), longest_ms)
+    even = np.linspace(low_ms if low_ms < 0.8 * high_ms else 0, high_ms, points).round()
+    return sorted({min(lead_ms, longest_ms) for lead_ms in (*even.tolist(), need.lead_time_ms)})
+
+
+def _answer(scenario: Scenario, goal: Goal, need: Need, scans_ms: list[Floats]) -> dict[str, Any]:
+    timing = lead_time.timing_at(scenario, 0)
+    longest_ms = None if timing.max_lead_us is None else timing.max_lead_us / 1000
+    slack_ms = None if timing.after_slack_us is None else timing.after_slack_us / 1000
+    seen = len(scans_ms) if goal.per == "scan" else sum(map(len, scans_ms))
+    can_show = seen * (1 - goal.on_time) >= 1 and not need.has_backlog
+    return {
+        "on_time": goal.on_time,
+        "per": goal.per,
+        "lead_time_ms": need.lead_time_ms,
+        "lead_time_bound_ms": need.bound_ms,
+        "bound_confidence": goal.confidence,
+        "supported": need.bound_ms is not None,
+        "max_lead_time_ms": longest_ms,
+        "fits": longest_ms is not None and need.lead_time_ms <= longest_ms,
+        "inserted_ms": lead_time.timing_at(scenario, need.lead_time_ms).inserted_us / 1000,
+        "placement": scenario.navigator.placement,
+        "after_train_slack_ms": slack_ms,
+        "tr_ms": timing.tr_us / 1000,
+        "recon_ms": scenario.navigator.recon_ms,
+        "latency": scenario.registration.latency.model_dump(mode="json"),
+        "late": scenario.late,
+        "basis": need.basis,
+        "evidence": need.evidence,
+        "evidence_needed": need.evidence_needed,
+        "has_backlog": need.has_backlog,
+        "trains_per_scan": float(np.mean([len(scan) for scan in scans_ms])),
+        "simulated_lead_time_ms": lead_time.simulated_lead_ms(goal, scans_ms) if can_show else None,
+    }
+
+
+def _assumed_terms(source: Source, scenario: Scenario, goal: Goal, need: Need) -> list[str]:
+    """Whatever enters the answer that the scenario did not state."""
+    latency, navigator = scenario.registration.latency, scenario.navigator
+    keys = {f"registration.latency.{key}": value for key, value in latency if key != "kind"}
+    keys |= {f"navigator.{key}": getattr(navigator, key) for key in ("recon_ms", "duration_ms")}
+    if navigator.placement != "before-train":
+        keys["navigator.after_delay_ms"] = navigator.after_delay_ms
+    terms = [
+        f"{key} = {f'{value:g}' if isinstance(value, float) else value}"
+        for key, value in keys.items()
+        if not source.states(key)
+    ]
+    bearing = _BEARS_ON_FIT + _BEARS_ON_SHOTS * (goal.per == "scan")
+    facts = scenario.sequence.facts().items()
+    assumed = [key for key, fact in facts if fact.label == "assumed" and key.startswith(bearing)]
+    if assumed:
+        terms.append(f"the sequence's {', '.join(assumed)}")
+    if need.basis == "simulation":
+        terms.append("that the scanner's registration behaves as this one, on this motion")
+    elif latency.kind != "fixed":
+        terms.append("that each latency is independent of the last and of the motion")
+    if goal.per == "scan" and need.basis != "simulation":
+        terms.append("the number of repeats, from the scenario's motion and policy")
+    return terms

@@ -1,0 +1,116 @@
+"""Fits the `statistical` registration to a profile's table of navigators."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import optimize
+
+from motion_models.poses import Floats
+from twin.errors import RunError
+
+AXES = ("x_mm", "y_mm", "z_mm", "rx_deg", "ry_deg", "rz_deg")
+TRUE, FOUND = ([f"{which}_{axis}" for axis in AXES] for which in ("true", "found"))
+
+USUAL_MM = 2.0
+"""Under correction nearly every navigator has less motion than this left to measure."""
+
+_MIN_RESULTS = 10
+_TINY = 1e-9
+
+
+def fitted(table: pd.DataFrame) -> dict[str, Any]:
+    """The keys of a `statistical` registration that errs and fails as the table does."""
+    failing = table["error_mm"].isna().groupby(table["size_mm"]).mean()
+    sizes_mm = failing.index.to_numpy()
+    captured = np.flatnonzero(failing.to_numpy() < 0.5)
+    capture_mm = None
+    if len(captured) and captured[-1] + 1 < len(sizes_mm):
+        capture_mm = float(np.sqrt(sizes_mm[captured[-1]] * sizes_mm[captured[-1] + 1]))
+        table = table[table["size_mm"] < capture_mm]
+    found = table.dropna(subset="error_mm")
+    if len(found) < _MIN_RESULTS:
+        raise RunError(
+            f"only {len(found)} registrations succeeded, too few to fit; the commonest failure: "
+            f"{table['failure'].mode()[0] or 'none'}"
+        )
+
+    size_mm, growth = found["size_mm"].to_numpy(), 0.0
+    for _ in range(4):  # The weights need the growth, and the growth the residuals.
+        gain, bias, left = _lines(found, 1 / np.hypot(1, growth * size_mm))
+        growth = _growth(left, size_mm)
+    weights = 1 / (1 + (growth * size_mm) ** 2)
+    offsets, noise = _split(left, weights, found["reference"].to_numpy())
+    usual = table[table["size_mm"] <= USUAL_MM]
+    keys: dict[str, Any] = {
+        "gain": gain.clip(-5, 5),
+        "bias_mm": bias[:3],
+        "bias_deg": bias[3:],
+        "noise_mm": noise[:3],
+        "noise_deg": noise[3:],
+        "noise_growth_per_mm": growth,
+        "reference_noise": offsets,
+        "failure_rate": usual["error_mm"].isna().mean(),
+        **({"capture_mm": capture_mm} if capture_mm else {}),
+    }
+    return {"kind": "statistical"} | {k: np.round(v, 5).tolist() for k, v in keys.items()}
+
+
+def figures_of(group: pd.DataFrame) -> dict[str, Any]:
+    """The figures of the navigators of one size."""
+    found = group.dropna(subset="error_mm")
+    true, measured = (found[names].to_numpy().reshape(-1, 2, 3) for names in (TRUE, FOUND))
+    figures: dict[str, Any] = {
+        "size_mm": group["size_mm"].iloc[0],
+        "failed_percent": 100 * (1 - len(found) / len(group)),
+        "error_median_mm": found["error_mm"].median(),
+        "error_p95_mm": found["error_mm"].quantile(0.95),
+        "iterations_mean": group["iterations"].mean(),
+        "latency_median_ms": group["latency_ms"].median(),
+        "latency_p95_ms": group["latency_ms"].quantile(0.95),
+    }
+    for part, (name, unit) in enumerate((("shift", "mm"), ("turn", "deg"))):
+        x, y = true[:, part], measured[:, part]
+        gain: Any = np.nan
+        bias = noise = gain
+        if len(found) > 1:
+            gain = np.sum((x - x.mean(axis=0)) * y) / np.sum((x - x.mean(axis=0)) ** 2)
+            bias = np.linalg.norm((y - gain * x).mean(axis=0))
+            noise = np.sqrt((y - gain * x).var(axis=0, ddof=1).mean())
+        figures |= {f"gain_{name}": gain, f"bias_{unit}": bias, f"noise_{unit}": noise}
+    return {key: None if np.isnan(value) else float(value) for key, value in figures.items()}
+
+
+def _lines(found: pd.DataFrame, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each axis's gain and bias by weighted least squares, and what they leave."""
+    true, measured = found[TRUE].to_numpy(), found[FOUND].to_numpy()
+    gain, bias = np.transpose(
+        [np.polyfit(true[:, n], measured[:, n], 1, w=weights) for n in range(6)]
+    )
+    return gain, bias, measured - gain * true - bias
+
+
+def _growth(left: Floats, size_mm: Floats) -> float:
+    """The likeliest g, if each axis's noise is a constant times hypot(1, g × size)."""
+
+    def unlikeliness(log_growth: float) -> float:
+        scale = 1 + (np.exp(log_growth) * size_mm[:, None]) ** 2
+        return float(
+            np.log((left**2 / scale).mean(axis=0) + _TINY**2).mean() + np.log(scale).mean()
+        )
+
+    return float(np.exp(optimize.minimize_scalar(unlikeliness, bounds=(-9, 6), method="bounded").x))
+
+
+def _split(left: Floats, weights: Floats, references: Floats) -> tuple[float, Floats]:
+    """The error that a reference gives to all its results, over the noise; and that noise.
+
+    Two results of one reference share only the former, so it is their covariance.
+    """
+    variance = (weights[:, None] * left**2).mean(axis=0) + _TINY**2
+    sums = pd.DataFrame(weights[:, None] * left).groupby(references).sum().to_numpy()
+    products = (sums**2).sum(axis=0) - ((weights[:, None] * left) ** 2).sum(axis=0)
+    pairs = (pd.Series(weights).groupby(references).sum() ** 2).sum() - (weights**2).sum()
+    shared = np.clip(np.mean(products / variance) / max(pairs, _TINY), 0, 0.99 / weights.mean())
+    own = 1 - shared * weights.mean()
+    return float(np.sqrt(shared / own)), np.sqrt(variance * own)

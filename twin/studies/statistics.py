@@ -1,0 +1,71 @@
+"""Intervals over subjects, and the bound of a quantile."""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+from scipy import special
+
+from motion_models.poses import Floats
+from twin.threads import one_thread
+
+CONFIDENCE = 0.95
+RESAMPLES = 2000
+MIN_SUBJECTS = 5
+"""With fewer, all differences share a sign by chance too often for any interval to hold."""
+
+_CHUNK = 500_000
+
+
+def mean_intervals(values: Floats, confidence: float = CONFIDENCE) -> Floats:
+    """(2, columns): a bootstrap interval of each column's mean, over the rows. NaN is no value.
+
+    It is the percentile interval, taken further out by Student's t, since the plain one is too
+    narrow for few subjects. A column with under `MIN_SUBJECTS` values gets NaN.
+    """
+    present = ~np.isnan(values)
+    counts = present.sum(axis=0)
+    filled, gaps = np.where(present, values, 0), ~present.all(axis=0)
+    there = present[:, gaps].astype(np.float64)
+    means = []
+    with one_thread(), np.errstate(invalid="ignore"):
+        for times in _resamples(len(values)):
+            drawn = np.full((len(times), len(counts)), float(len(values)))
+            drawn[:, gaps] = times @ there
+            means.append(times @ filled / drawn)
+    ordered = np.sort(np.concatenate(means), axis=0)
+    last = np.maximum((~np.isnan(ordered)).sum(axis=0) - 1, 0)
+    n = np.maximum(counts, 2)
+    tail = special.ndtr(np.sqrt(n / (n - 1)) * special.stdtrit(n - 1, (1 - confidence) / 2))
+    places = np.array([np.floor(tail * last), np.ceil((1 - tail) * last)], dtype=np.int64)
+    return np.where(counts >= MIN_SUBJECTS, np.take_along_axis(ordered, places, axis=0), np.nan)
+
+
+def _resamples(rows: int) -> Iterator[Floats]:
+    """How often each row is drawn in each resample, a block of resamples at a time."""
+    step = max(1, _CHUNK // rows)
+    for start in range(0, RESAMPLES, step):
+        yield _block(rows, start, min(step, RESAMPLES - start))
+
+
+@lru_cache(maxsize=1)
+def _block(rows: int, start: int, count: int) -> Floats:
+    drawn = np.random.default_rng(start).integers(rows, size=(count, rows))
+    drawn += rows * np.arange(count)[:, None]
+    return np.bincount(drawn.ravel(), minlength=count * rows).reshape(count, rows).astype(float)
+
+
+def quantile_bound(sample: Floats, share: float, confidence: float) -> float | None:
+    """An upper confidence bound of a quantile, whatever the distribution; None if too few.
+
+    The k-th smallest of n values lies below the quantile only if k or more of them do, and that
+    count is binomial.
+    """
+    sure = special.bdtr(np.arange(len(sample)), len(sample), share) >= confidence
+    return float(np.sort(sample)[sure.argmax()]) if sure.any() else None
+
+
+def sample_needed(share: float, confidence: float) -> int:
+    """The fewest values whose largest bounds that quantile."""
+    return math.ceil(math.log1p(-confidence) / math.log(share))

@@ -1,0 +1,136 @@
+"""What compare, sweep and size give back, and the part of the summary that they share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import twin
+from twin.errors import RunError
+from twin.results import FORMAT, new_folder, write_csv, write_summary
+from twin.scenario.source import Source
+from twin.scenario.yaml_loader import dump_yaml
+from twin.studies.plan import Plan
+from twin.studies.runner import Runner
+from twin.studies.statistics import CONFIDENCE
+from twin.studies.tables import Figures, label_of
+
+RESIDUAL, OVERHEAD = "residual_weighted_mm", "overhead_percent"
+_NOTES_OF_FILES = 3
+
+
+@dataclass(frozen=True)
+class Reporter:
+    """How a summary is put into words, and drawn into a folder."""
+
+    words: Callable[[dict[str, Any]], dict[str, Any]]
+    draw: Callable[[dict[str, Any], Path], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """The results of many scans."""
+
+    summary: dict[str, Any]
+    """What `summary.json` holds."""
+    scans: pd.DataFrame
+    """What `scans.csv` holds: one row for each scan."""
+    folder: Path | None
+
+    @cached_property
+    def statistics(self) -> pd.DataFrame:
+        """One row for each arm or point, and figure."""
+        return pd.DataFrame(
+            {"arm": cell["arm"]}
+            | {key: label_of(value) for key, value in cell["values"].items()}
+            | {"figure": name, **found}
+            for cell in cells_of(self.summary)
+            for name, found in cell["figures"].items()
+        )
+
+
+def cells_of(summary: dict[str, Any]) -> list[dict[str, Any]]:
+    """A summary's arms, or its points."""
+    return summary["arms" if summary["command"] == "compare" else "points"]  # type: ignore[no-any-return]
+
+
+def scan_all(runner: Runner, plan: Plan, stage: int = 0) -> Figures:
+    """Run one stage. It is an error if no scan at all succeeds."""
+    runner.run(plan, stage)
+    figures = Figures(plan, runner.journal, stage)
+    if all(len(figures.errors[cell]) == plan.subjects for cell in plan.playable):
+        runner.journal.clear()
+        raise RunError(f"every scan failed; the first: {figures.errors[plan.playable[0]][0]}")
+    return figures
+
+
+def summary_of(command: str, source: Source, plan: Plan, figures: Figures) -> dict[str, Any]:
+    """The keys that every study's summary starts with."""
+    scenario = source.resolve()
+    motions = {plan.cells[n].scenario.motion.model_dump_json(): n for n in plan.playable}
+    return {
+        "format": FORMAT,
+        "version": twin.__version__,
+        "command": command,
+        "name": source.name,
+        "description": scenario.description,
+        "inputs": plan.inputs,
+        "plugins": plan.plugin_hashes,
+        "subjects": plan.subjects,
+        "distinct_motions": min(map(plan.heads, motions.values())),
+        "motion_files": max(map(len, plan.traces)),
+        "scans": plan.subjects * len(plan.playable),
+        "failed_scans": sum(map(len, figures.errors)),
+        "confidence": CONFIDENCE,
+        "assumptions": _assumptions(plan, figures, list(motions.values())),
+    }
+
+
+def finish(runner: Runner, reporter: Reporter, summary: dict[str, Any], figures: Figures) -> Study:
+    """Add the verdict, and write the folder of results if there is one."""
+    study = Study(summary | reporter.words(summary), figures.table(), runner.folder)
+    if runner.folder:
+        # The journal's folder was cleared for these results when the study began.
+        with new_folder(runner.folder, force=True, finishes_study=True) as draft:
+            write_summary(draft, study.summary)
+            write_csv(study.scans, draft / "scans.csv")
+            write_csv(study.statistics, draft / "statistics.csv")
+            reporter.draw(study.summary, draft)
+    return study
+
+
+def scenario_text(source: Source) -> str:
+    """The keys as they were written and overridden."""
+    return dump_yaml(plain(source.keys))
+
+
+def plain(value: Any) -> Any:
+    """Plain data, from what a Python caller may pass: paths, arrays, numpy's numbers, settings."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, dict):
+        return {key: plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(entry) for entry in value]
+    return str(value) if isinstance(value, Path) else value
+
+
+def _assumptions(plan: Plan, figures: Figures, cells_by_motion: list[int]) -> list[str]:
+    notes = [note for cell in plan.playable for note in plan.scenario(cell, 0).assumptions()]
+    of_files: dict[str, None] = {}
+    for cell in cells_by_motion:
+        times_s = np.nan_to_num(figures.of(cell, "scan_time_s"))
+        for subject in range(min(len(plan.traces[cell]) or 1, plan.subjects)):
+            motion = plan.scenario(cell, subject).motion
+            of_files |= dict.fromkeys(motion.scan_notes(times_s[subject]) + motion.assumptions())
+    more = [note for note in of_files if note not in notes]
+    if len(more) > _NOTES_OF_FILES:
+        rest = f"Other subjects have {len(more) - _NOTES_OF_FILES} more notes of that sort."
+        more = [*more[:_NOTES_OF_FILES], rest]
+    return list(dict.fromkeys(more + notes))

@@ -1,0 +1,83 @@
+"""A worker process: batches come on standard input, and answers go to standard output.
+
+It is a program of its own, not a `multiprocessing` child. So it never imports the user's script,
+it may have children, and it sees its parent's death, however sudden, as the end of its input.
+"""
+
+import hashlib
+import os
+import pickle
+import queue
+import shutil
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any, BinaryIO
+
+
+def main(folder: Path) -> None:
+    """Serve until the input ends. `folder` holds the copies of input files."""
+    requests, replies = _private_pipes()
+    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, inbox, folder), daemon=True).start()
+
+    from twin.errors import INPUT_ERRORS, InputError, RunError
+    from twin.studies.scanning import in_users_paths, scan_batch
+
+    copies: dict[str, str] = {}
+    reply: object = None  # The first one says that the worker has started.
+    while True:
+        try:
+            pickle.dump(reply, replies)
+            replies.flush()
+        except BrokenPipeError:
+            _leave(folder)
+        batch, contents = inbox.get()
+        try:
+            for path, content in contents.items():
+                copies[path] = _copy(Path(path), content, folder)
+            reply = scan_batch(batch, {path: copies[path] for path in batch.inputs})
+        except INPUT_ERRORS as error:
+            reply = InputError(in_users_paths(str(error), copies))
+        except Exception as error:
+            reply = RunError(in_users_paths(str(error) or type(error).__name__, copies))
+
+
+def _private_pipes() -> tuple[BinaryIO, BinaryIO]:
+    """Take the pipes out of the reach of plug-ins that print, and of child processes."""
+    requests, replies = os.dup(0), os.dup(1)
+    nothing = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nothing, 0)
+    os.dup2(2, 1)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: os.dup2(nothing, replies))
+    return os.fdopen(requests, "rb"), os.fdopen(replies, "wb")
+
+
+def _listen(requests: BinaryIO, inbox: queue.SimpleQueue[Any], folder: Path) -> None:
+    try:
+        while True:
+            inbox.put(pickle.load(requests))
+    finally:
+        _leave(folder)
+
+
+def _leave(folder: Path) -> None:
+    """End at once, even in the middle of a scan, with every process that this one started."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if hasattr(os, "killpg") and os.getpgrp() == os.getpid():
+        os.killpg(0, signal.SIGKILL)
+    os._exit(0)
+
+
+def _copy(path: Path, content: bytes, folder: Path) -> str:
+    # Files of one folder stay together under their own names, as sidecars and formats need.
+    copy = folder / hashlib.sha256(os.fsencode(path.parent)).hexdigest()[:16] / path.name
+    copy.parent.mkdir(exist_ok=True)
+    copy.write_bytes(content)
+    return str(copy)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
