@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import twin
-from twin.cli import check, init, listing, register, report, run, schema, trace
+from twin.cli import check, compare, init, listing, register, report, run, schema, trace
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
@@ -21,6 +21,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "report": report.report,
     "trace": trace.trace,
     "register": register.register,
+    "compare": compare.compare,
 }
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
