@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import twin
-from twin.cli import check, compare, init, listing, register, report, run, schema, trace
+from twin.cli import check, compare, init, listing, register, report, run, schema, sweep, trace
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
@@ -22,6 +22,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "trace": trace.trace,
     "register": register.register,
     "compare": compare.compare,
+    "sweep": sweep.sweep,
 }
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
