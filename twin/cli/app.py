@@ -10,7 +10,19 @@ from typing import Annotated, Any
 import typer
 
 import twin
-from twin.cli import check, compare, init, listing, register, report, run, schema, sweep, trace
+from twin.cli import (
+    check,
+    compare,
+    init,
+    listing,
+    register,
+    report,
+    run,
+    schema,
+    size,
+    sweep,
+    trace,
+)
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
@@ -23,6 +35,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "register": register.register,
     "compare": compare.compare,
     "sweep": sweep.sweep,
+    "size": size.size,
 }
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
