@@ -15,6 +15,7 @@ from twin.cli import (
     compare,
     init,
     listing,
+    profile,
     register,
     report,
     run,
@@ -36,6 +37,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "compare": compare.compare,
     "sweep": sweep.sweep,
     "size": size.size,
+    "profile": profile.profile,
 }
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
