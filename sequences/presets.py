@@ -16,6 +16,9 @@ def _assumed(**values: object) -> dict[str, Fact]:
     return {key: Fact(value, "assumed") for key, value in values.items()}
 
 
+# A ramp down to a low angle keeps signal for the middle of a long train.
+_LOW_ANGLES = (140, 90, 65, 50, 40)
+
 PRESETS: dict[str, dict[str, Fact]] = {
     "flair-7t": {
         "readout": _published("tse", _ISMRM),
@@ -23,8 +26,10 @@ PRESETS: dict[str, dict[str, Fact]] = {
         "tr_ms": _published(5000, _ISMRM),
         "echoes": _published(200, _ISMRM),
         **_assumed(
-            ti_ms=1606,
+            ti_ms=1461,
             ti_to="train-start",
+            t2_prep_ms=120,
+            refocusing_deg=_LOW_ANGLES,
             echo_spacing_ms=4,
             view_order="linear",
             matrix=(192, 192, 132),
@@ -40,6 +45,7 @@ PRESETS: dict[str, dict[str, Fact]] = {
             readout="tse",
             ti_to="train-start",
             inverts_fat=False,
+            refocusing_deg=(130, 90, 75, 70),
             echoes=100,
             echo_spacing_ms=4,
             view_order="radial",
@@ -56,7 +62,9 @@ PRESETS: dict[str, dict[str, Fact]] = {
         "echoes": _published(251, _DS004332),
         "echo_spacing_ms": Fact(3.09, "computed", "puts the published TE, 388 ms, at mid-train"),
         **_assumed(
-            ti_to="train-start",
+            ti_to="k-centre",
+            t2_prep_ms=260,
+            refocusing_deg=_LOW_ANGLES,
             view_order="linear",
             matrix=(192, 192, 162),
             fov_mm=(230, 230, 194),
@@ -89,6 +97,7 @@ PRESETS: dict[str, dict[str, Fact]] = {
         "echoes": _published(200, _ABCD),
         "echo_spacing_ms": Fact(5.935, "computed", "the published train lasts 1187 ms"),
         **_assumed(
+            refocusing_deg=_LOW_ANGLES,
             view_order="linear",
             matrix=(256, 256, 176),
             fov_mm=(256, 256, 176),

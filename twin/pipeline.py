@@ -33,6 +33,9 @@ from twin.threads import one_thread
 if TYPE_CHECKING:
     import pandas as pd
 
+    from twin.imaging.result import Planes, ScanImage
+    from twin.imaging.simulation import SimulatedImage
+
 Progress = Callable[[int, int], None]
 
 
@@ -47,6 +50,8 @@ class Run:
     """Every key, resolved."""
     snapshot: Snapshot | None
     """One navigator beside the reference, if any was rendered."""
+    image: "ScanImage | None" = None
+    """The image and its still reference, if the scenario asks for one."""
 
     @cached_property
     def shots(self) -> "pd.DataFrame":
@@ -65,16 +70,23 @@ class Run:
 
 def scan_figures(scenario: Scenario) -> dict[str, Any]:
     """Scan one subject (see `for_subject`), and return only the figures."""
+    check_image(scenario)
     with one_thread():
         _, record = _scan(scenario, None)
-        return figures_of(record, scenario.tolerance_mm)
+        image = _image(scenario, record)
+        return figures_of(record, scenario.tolerance_mm) | (image.scores if image else {})
 
 
 def run_scan(scenario: Scenario, progress: Progress | None = None) -> Run:
     """Scan one subject (see `for_subject`), and keep everything."""
+    check_image(scenario)
     with one_thread():
         scanner, record = _scan(scenario, progress)
-        figures = figures_of(record, scenario.tolerance_mm)
+        simulated = _image(scenario, record)
+        figures = figures_of(record, scenario.tolerance_mm) | (
+            simulated.scores if simulated else {}
+        )
+        image = simulated.result() if simulated else None
         renders = isinstance(scanner.registration, ImageRegistration)
         snapshot = snapshot_of(scanner.navigators) if renders else None
     summary = {
@@ -86,7 +98,23 @@ def run_scan(scenario: Scenario, progress: Progress | None = None) -> Run:
         "assumptions": scenario.motion.scan_notes(figures["scan_time_s"]) + scenario.assumptions(),
         "sequence_values": {key: vars(fact) for key, fact in scenario.sequence.facts().items()},
     }
-    return Run(summary, record, scenario.resolved(), snapshot)
+    return Run(summary, record, scenario.resolved(), snapshot, image)
+
+
+def planes_of(run: Run) -> tuple["Planes", "Planes"]:
+    """Three planes of the still reference and of the aligned image, as small named arrays."""
+    if run.image is None:
+        raise InputError("this scan has no image; set image: {resolution_mm: 2}")
+    return run.image.reference_planes, run.image.planes
+
+
+def check_image(scenario: Scenario) -> None:
+    """Refuse an image that cannot be made, before anything is scanned."""
+    if scenario.image:
+        from twin.imaging.plan import plan_image
+
+        with one_thread():
+            plan_image(scenario.sequence.protocol(), scenario.image)
 
 
 def input_hashes(scenario: Scenario) -> dict[str, str]:
@@ -133,11 +161,24 @@ def _scan(scenario: Scenario, progress: Progress | None) -> tuple[Scanner, ScanR
     return scanner, record_of(scanner, protocol, weights)
 
 
+def _image(scenario: Scenario, record: ScanRecord) -> "SimulatedImage | None":
+    if scenario.image is None:
+        return None
+    from twin.imaging.simulation import SimulatedImage
+
+    rng = stream(scenario.seed, scenario.subject, Purpose.IMAGE_NOISE)
+    protocol, head = scenario.sequence.protocol(), scenario.head.load()
+    with one_thread():  # The import may have loaded another BLAS.
+        return SimulatedImage(record, protocol, head, scenario.image, rng)
+
+
 @lru_cache(maxsize=16)
 def _echo_weights(head: Head, protocol: ScanProtocol) -> Floats:
     """(shots, echoes): each echo's share of the k-space weight."""
     by_line = line_weights(head, protocol.matrix, protocol.fov_mm, protocol.axes)
-    weights: Floats = by_line[protocol.lines[..., 0], protocol.lines[..., 1]] * protocol.carries_line
+    weights: Floats = (
+        by_line[protocol.lines[..., 0], protocol.lines[..., 1]] * protocol.carries_line
+    )
     if not weights.any():  # Only k = 0 is sampled.
         weights = protocol.carries_line.astype(np.float64)
     return weights / weights.sum()

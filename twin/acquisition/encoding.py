@@ -18,7 +18,12 @@ from twin.anatomy.grid import Grid
 
 Samples: TypeAlias = NDArray[np.complex64]
 
-_OPTIONS: dict[str, Any] = {"eps": 1e-3, "upsampfac": 1.25, "nthreads": 1}
+NUFFT_OPTIONS: dict[str, Any] = {
+    "dtype": "complex64",
+    "eps": 1e-3,
+    "upsampfac": 1.25,
+    "nthreads": 1,
+}
 
 
 def k_axis(count: int, fov_mm: float) -> Floats:
@@ -81,7 +86,7 @@ class Encoding:
     def _plan(self) -> Any:
         import finufft
 
-        plan = finufft.Plan(2, self._modes, isign=-1, dtype="complex64", **_OPTIONS)
+        plan = finufft.Plan(2, self._modes, isign=-1, **NUFFT_OPTIONS)
         plan.setpts(*(self._angles[axis] for axis in self._axes))
         return plan
 

@@ -17,6 +17,7 @@ from sequences.settings import SequenceSettings
 from sequences.timing import ShotTiming, fit_navigator
 from twin.acquisition import navigator as navigators
 from twin.anatomy import settings as heads
+from twin.imaging.settings import ImageSettings
 from twin.kinds import Kinds
 from twin.registration import kinds as registrations
 from twin.registration import latency as latencies
@@ -75,8 +76,8 @@ class Scenario(Settings):
     """What is done with each estimate."""
     tolerance_mm: float = Field(default=1.0, gt=0, le=1000)
     """The residual past which a train counts as spoiled, whatever the policy's threshold."""
-    image: None = None
-    """Whether to simulate the image."""
+    image: ImageSettings | None = None
+    """`none`, or the image to simulate and score; `{}` takes the defaults."""
     subjects: int | None = Field(default=None, ge=1, le=MAX_SUBJECTS)
     """Studies only: how many subjects; by default 20, or every file that `motion.path` matches."""
     arms: dict[str, dict[str, Any] | None] = Field(default_factory=dict)
@@ -87,6 +88,8 @@ class Scenario(Settings):
     @field_validator("image", mode="before")
     @classmethod
     def _none_is_a_word(cls, value: Any) -> Any:
+        if value not in ("none", None) and not isinstance(value, dict | ImageSettings):
+            raise ValueError("must be none, or a mapping such as {resolution_mm: 2}")
         return None if value == "none" else value
 
     def timing(self) -> ShotTiming:
@@ -108,6 +111,7 @@ class Scenario(Settings):
         parts = (self.sequence, self.navigator, self.head, self.motion, self.registration)
         return [
             *(note for part in (*parts, self.policy) for note in part.assumptions()),
+            *(self.image.assumptions() if self.image else ()),
             "When a shot is repeated, the cap on repeats and the fate of a late result are "
             "assumed; the model has not been compared with a scanner's logs.",
             "The head is rigid, and motion changes neither B0 nor B1.",

@@ -1,0 +1,95 @@
+"""Each tissue's signal at each echo, from the times at which shots were played.
+
+Inversion is ideal and instant, at the start of a shot. A T2 preparation fills the time before it,
+and Mz decays with T2 meanwhile. A spin-echo train leaves no magnetisation. A gradient-echo train
+is perfectly spoiled, with no T2* decay.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sequences.magnetisation import RELAXATION, inverted, recover
+from sequences.phase_graph import echo_amplitudes
+from sequences.protocol import ScanProtocol, to_us
+from sequences.view_orders import centre_of_k_space
+
+Times = NDArray[np.int64]
+
+_SHOTS_TO_SETTLE = 12
+
+
+def echo_signals(
+    protocol: ScanProtocol, tissue: str, shot_starts_us: Times, train_starts_us: Times
+) -> NDArray[np.float64]:
+    """(trains, echoes): the signed transverse magnetisation in units of M0, from rest."""
+    gain, regrown, left_gain, left_regrown = _train_response(protocol, tissue)
+    t1_ms = RELAXATION[protocol.contrast.field_t][tissue].t1_ms
+    at_start = np.empty(len(train_starts_us))
+    mz, since_ms = 1.0, -math.inf
+    for n, (shot_us, train_us) in enumerate(zip(shot_starts_us, train_starts_us, strict=True)):
+        if protocol.ti_us is not None and (tissue != "fat" or protocol.contrast.inverts_fat):
+            mz, since_ms = inverted(protocol, tissue, mz, shot_us / 1000 - since_ms), shot_us / 1000
+        at_start[n] = recover(mz, train_us / 1000 - since_ms, t1_ms)
+        mz, since_ms = left_gain * at_start[n] + left_regrown, (train_us + protocol.train_us) / 1000
+    return np.outer(at_start, gain) + regrown
+
+
+def nominal_signals(protocol: ScanProtocol, tissue: str, trains: int) -> NDArray[np.float64]:
+    """`echo_signals` for shots one TR apart, with no navigator to hold them up."""
+    starts_us = protocol.tr_us * np.arange(trains)
+    return echo_signals(protocol, tissue, starts_us, starts_us + (protocol.ti_us or 0))
+
+
+def centre_echo(protocol: ScanProtocol) -> int:
+    """The echo that acquires the centre of k-space, and so sets the contrast."""
+    return centre_of_k_space(protocol.lines, protocol.carries_line, protocol.matrix[1:])[1]
+
+
+def settled_signal(protocol: ScanProtocol, tissue: str, echo: int) -> float:
+    """One echo's signal in the steady state."""
+    return float(nominal_signals(protocol, tissue, _SHOTS_TO_SETTLE)[-1, echo])
+
+
+def csf_null_us(protocol: ScanProtocol) -> int | None:
+    """The time from inversion to train that nulls CSF at this TR; None if there is none."""
+    if protocol.ti_us is None:
+        return None
+    echo = centre_echo(protocol)
+
+    def has_crossed(ti_us: int) -> bool:
+        return settled_signal(replace(protocol, ti_us=ti_us), "csf", echo) >= 0
+
+    low = protocol.inversion_us
+    high = protocol.tr_us - protocol.train_us - to_us(protocol.contrast.t2_prep_ms)
+    if has_crossed(low) or not has_crossed(high):
+        return None
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if has_crossed(middle) else (middle, high)
+    return high
+
+
+def _train_response(
+    protocol: ScanProtocol, tissue: str
+) -> tuple[NDArray[np.float64], NDArray[np.float64], float, float]:
+    """The echoes are `a Mz + b` of the Mz before the train, and the Mz after it is `c Mz + d`."""
+    contrast = protocol.contrast
+    times = RELAXATION[contrast.field_t][tissue]
+    if contrast.readout == "tse":
+        angles = tuple(np.atleast_1d(contrast.refocusing_deg).tolist())
+        spacing_ms = protocol.echo_spacing_us / 1000
+        gain = echo_amplitudes(angles, protocol.echoes, spacing_ms, times.t1_ms, times.t2_ms)
+        return gain, np.zeros(protocol.echoes), 0.0, 0.0
+    flip = math.radians(contrast.flip_deg)
+    offsets_us = protocol.echo_offsets_us
+    gaps_us = np.diff(offsets_us, append=protocol.train_us + offsets_us[0])
+    terms = np.empty((protocol.echoes, 2))
+    share, regrown = 1.0, 0.0
+    for echo, decay in enumerate(np.exp(-gaps_us / 1000 / times.t1_ms).tolist()):
+        terms[echo] = share, regrown
+        share *= math.cos(flip) * decay
+        regrown = 1 - (1 - regrown * math.cos(flip)) * decay
+    return terms[:, 0] * math.sin(flip), terms[:, 1] * math.sin(flip), share, regrown

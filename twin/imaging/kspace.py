@@ -1,0 +1,109 @@
+"""Each coil's k-space, with every line at its own pose and every tissue at its own signal."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motion_models.poses import Floats, Pose, identity
+from sequences.magnetisation import PROTON_DENSITY
+from sequences.signals import nominal_signals
+from twin.acquisition.encoding import Encoding, Samples, fourier_matrix
+from twin.anatomy.grid import Grid, along_axes
+from twin.anatomy.head import Head
+from twin.imaging.lines import Lines
+from twin.imaging.plan import ImagePlan
+from twin.imaging.sampling import Sampling
+from twin.imaging.tissues import Tissues, tissues_of
+
+_POINTS_AT_ONCE = 4_000_000
+_MARGIN = 0.125
+
+
+def moving_samples(plan: ImagePlan, head: Head, lesions: int, lines: Lines) -> Samples:
+    """(coils, lines, readout): the k-space that the scanner kept, before noise."""
+    sampling, poses = plan.sampling, lines.in_fov(lines.head)
+    tissues = tissues_for(plan, head, lesions, poses)
+    window = plan.selection.window(tissues.grid, lines.mean(poses))
+    slab_waves, slab_shares = plan.selection.waves()
+    count = sampling.grid.shape[sampling.readout_axis]
+    by_wave = np.zeros((len(plan.coils), len(poses), count), np.complex64)
+    at_once = max(1, _POINTS_AT_ONCE // by_wave[0].size)
+    for samples, wave, at_centre in zip(by_wave, *plan.coils.in_fov(lines.fov), strict=True):
+        for first in range(0, len(slab_waves), at_once):
+            shifts = wave + slab_waves[first : first + at_once, None]
+            shares = slab_shares[first : first + at_once].astype(np.complex64)
+            encoding = _encoding(sampling, tissues.grid, poses, shifts)
+            for tissue, fractions in tissues.maps.items():
+                seen = encoding.forward(fractions * window).reshape(len(shares), -1)
+                signal = (lines.signals[tissue] * at_centre).astype(np.complex64)
+                samples += np.dot(shares, seen).reshape(samples.shape) * signal[:, None]
+    return _mixed(plan.coils.mix, by_wave)
+
+
+def still_samples(plan: ImagePlan, head: Head, lesions: int) -> Samples:
+    """The same for a still head and no navigators, where the transform splits into three."""
+    sampling, protocol = plan.sampling, plan.protocol
+    tissues = tissues_for(plan, head, lesions)
+    grid = tissues.grid
+    window = plan.selection.window(grid, identity()) * np.float32(grid.voxel_mm.prod())
+    profiles = [
+        plan.selection.profile(*axis).astype(np.float32) for axis in enumerate(grid.axes_mm)
+    ]
+    count = sampling.grid.shape[sampling.readout_axis]
+    by_wave = np.zeros((len(plan.coils), len(sampling.lines), count), np.complex64)
+    for tissue, fractions in tissues.maps.items():
+        signals = nominal_signals(protocol, tissue, protocol.dummy_shots + protocol.shots)
+        signal = (
+            PROTON_DENSITY[tissue] * signals[protocol.dummy_shots + sampling.shot, sampling.echo]
+        )
+        for samples, wave in zip(by_wave, plan.coils.waves, strict=True):
+            axes = zip(sampling.k_axes, wave, grid.axes_mm, profiles, strict=True)
+            matrices = [fourier_matrix(k - shift, mm) * seen for k, shift, mm, seen in axes]
+            spectrum = along_axes(fractions * window, matrices).transpose(sampling.layout)
+            samples += spectrum[*sampling.lines.T] * signal.astype(np.float32)[:, None]
+    return _mixed(plan.coils.mix, by_wave)
+
+
+def tissues_for(plan: ImagePlan, head: Head, lesions: int, poses: Pose | None = None) -> Tissues:
+    """Maps that hold all the k that these poses reach. Most scans get the same ones."""
+    edge = 0.5 / plan.sampling.grid.voxel_mm + np.abs(plan.coils.waves).max(axis=0)
+    edge = np.maximum(edge, 1 / plan.selection.fade_mm)
+    edge += np.abs(plan.selection.waves()[0]).max(axis=0)
+    turned = edge if poses is None else (edge @ np.abs(poses[:, :3, :3])).max(axis=0)
+    margins = max(1, math.ceil(np.max(turned / edge - 1) / _MARGIN))
+    return tissues_of(head, lesions, tuple((edge * (1 + margins * _MARGIN)).tolist()))
+
+
+class CoilEncoding:
+    """From an image on the plan's grid to (coils, lines, readout), with a pose for each line."""
+
+    def __init__(self, plan: ImagePlan, poses: Pose, fovs: Pose) -> None:
+        waves, self._at_centre = plan.coils.in_fov(fovs)
+        self._mix = plan.coils.mix
+        self._encoding = _encoding(plan.sampling, plan.sampling.grid, poses, waves)
+
+    def forward(self, image: NDArray[Any]) -> Samples:
+        """The samples of an image."""
+        by_wave = self._encoding.forward(image).reshape(*self._at_centre.shape, -1)
+        by_wave *= self._at_centre[..., None]
+        return _mixed(self._mix, by_wave)
+
+    def adjoint(self, samples: Samples) -> Samples:
+        """The conjugate transpose of `forward`."""
+        by_wave = _mixed(self._mix.conj().T, samples)
+        by_wave *= self._at_centre.conj()[..., None]
+        return self._encoding.adjoint(by_wave.reshape(-1))
+
+
+def _encoding(sampling: Sampling, grid: Grid, poses: Pose, waves: Floats) -> Encoding:
+    """Samples as (waves, lines, readout), of a head multiplied by each line's plane waves."""
+    along = np.outer(sampling.k_axes[sampling.readout_axis], np.eye(3)[sampling.readout_axis])
+    k = (sampling.line_k - waves).astype(np.float32)[:, :, None] + along.astype(np.float32)
+    groups = np.broadcast_to(np.arange(len(poses), dtype=np.int32)[:, None], k.shape[:3])
+    return Encoding(grid, k.reshape(-1, 3), poses, groups.ravel())
+
+
+def _mixed(mix: Samples, samples: Samples) -> Samples:
+    return np.asarray(np.tensordot(mix, samples, axes=1))

@@ -1,0 +1,88 @@
+"""The lines that a scan kept: when each was read, in which poses, and with what signal."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from motion_models.poses import Floats, Pose, from_vector, invert, mean_pose, to_vector
+from motion_models.trace import Playback, Trace
+from sequences.magnetisation import PROTON_DENSITY
+from sequences.signals import echo_signals
+from twin.anatomy.grid import Grid
+from twin.imaging.plan import ImagePlan
+from twin.imaging.sampling import MIN_VOXELS
+from twin.scanner.record import Integers, ScanRecord
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    """One row for each line of a `Sampling`."""
+
+    time_us: Integers
+    fov: Pose
+    head: Pose
+    """The true pose in the scanner."""
+    estimate: Pose
+    """The navigators' estimates of it, interpolated in time."""
+    weights: Floats
+    signals: dict[str, Floats]
+    """Each tissue's transverse magnetisation, times its proton density."""
+
+    @classmethod
+    def of(cls, record: ScanRecord, plan: ImagePlan) -> Self:
+        """The acquisition of each line that the scanner kept."""
+        trains, shot, echo = record.trains, plan.sampling.shot, plan.sampling.echo
+        train_of_shot = np.empty(plan.protocol.shots, np.intp)
+        train_of_shot[trains.shot[trains.kept]] = np.flatnonzero(trains.kept)
+        train = train_of_shot[shot]
+        time_us = trains.start_us[train] + record.shots.echo_offsets_us[echo]
+        signals = {
+            tissue: density
+            * echo_signals(plan.protocol, tissue, trains.shot_start_us, trains.start_us)[
+                train, echo
+            ]
+            for tissue, density in PROTON_DENSITY.items()
+        }
+        return cls(
+            time_us,
+            trains.fov[train],
+            trains.head[train, echo],
+            _estimates(record, time_us),
+            record.shots.weights[shot, echo],
+            signals,
+        )
+
+    def in_fov(self, poses: Pose) -> Pose:
+        """Poses in the scanner, as each line's FOV sees them."""
+        return invert(self.fov) @ poses
+
+    def mean(self, poses: Pose) -> Pose:
+        """The mean of a pose for each line, weighted as the lines matter to the image."""
+        return mean_pose(np.average(poses, axis=0, weights=self.weights + 1e-30))
+
+
+def free_parameters(grid: Grid) -> list[int]:
+    """The entries of `to_vector` that an image can show: all, or those within its plane."""
+    flat = int(np.argmin(grid.shape))
+    if grid.shape[flat] >= MIN_VOXELS:
+        return list(range(6))
+    return [*(axis for axis in range(3) if axis != flat), 3 + flat]
+
+
+def within_image(poses: Pose, grid: Grid) -> Pose:
+    """The poses without the motion through a flat image's plane."""
+    return from_vector(to_vector(poses) * np.isin(np.arange(6), free_parameters(grid)))
+
+
+def _estimates(record: ScanRecord, time_us: Integers) -> Pose:
+    navigators = record.navigators
+    known = ~np.isnan(navigators.estimate[:, 0, 0])
+    times_s, poses = (
+        (navigators.start_us + navigators.end_us)[known] / 2e6,
+        navigators.estimate[known],
+    )
+    if len(poses) == 1:
+        return np.repeat(poses, len(time_us), axis=0)
+    held_s = np.clip(time_us / 1e6, times_s[0], times_s[-1])
+    return Playback(Trace(times_s, poses)).poses(held_s - times_s[0])

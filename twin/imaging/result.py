@@ -1,0 +1,79 @@
+"""What is kept of a scan's image, and its files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import nibabel
+import numpy as np
+
+from motion_models.poses import Floats
+from twin.anatomy.grid import Grid, Image
+from twin.imaging.raw import RawData
+
+Planes: TypeAlias = dict[str, Image]
+"""`axial`, `coronal` and `sagittal`, indexed along RAS+ axes in their order, and `voxel_mm`.
+
+An image's planes also have `axial_difference` and so on, against its own reference. A reference's
+have `white`, the top of a grey scale that suits its brain.
+"""
+
+PLANE_AXES = {"axial": 2, "coronal": 1, "sagittal": 0}
+"""The axis that each plane cuts."""
+
+_CROSSING_MM = (26, 0, 0)
+_VOLUMES = ("image", "reference")
+_PLOTS, _RAW = "image_plots.npz", "raw.h5"
+
+
+def plane_indices(grid: Grid) -> list[int]:
+    """The voxel in which the planes cross. The midline is avoided, as it shows little brain."""
+    crossing_mm = np.minimum(_CROSSING_MM, grid.size_mm / 4)
+    return [int(np.abs(mm - at).argmin()) for mm, at in zip(grid.axes_mm, crossing_mm, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class ScanImage:
+    """Magnitudes with noise, in units of water's M0."""
+
+    image: Image
+    """As reconstructed, and not aligned."""
+    reference: Image
+    affine: Floats
+    """Voxel indices to RAS+ millimetres in the FOV's frame."""
+    planes: Planes
+    """Of the image, aligned to the reference."""
+    reference_planes: Planes
+    csf_signal: Floats
+    """CSF's signal in each train, as a share of white matter's; empty with no inversion."""
+    raw: RawData | None = None
+
+    def save(self, folder: Path) -> None:
+        """Write the two NIfTI files, what the plots need, and any raw data."""
+        for name in _VOLUMES:
+            nifti = nibabel.Nifti1Image(getattr(self, name), self.affine)
+            nifti.set_qform(self.affine, "scanner")
+            nifti.set_sform(self.affine, "scanner")
+            nifti.header.set_xyzt_units("mm")
+            nibabel.save(nifti, folder / f"{name}.nii.gz")
+        groups = zip(_VOLUMES, (self.planes, self.reference_planes), strict=True)
+        arrays = {f"{name}.{key}": a for name, planes in groups for key, a in planes.items()}
+        np.savez(folder / _PLOTS, allow_pickle=False, csf_signal=self.csf_signal, **arrays)
+        if self.raw:
+            self.raw.write(folder / _RAW)
+
+    @classmethod
+    def load(cls, folder: Path) -> "ScanImage":
+        """Read what `save` wrote, but for the raw data."""
+        try:
+            image, still = (nibabel.Nifti1Image.load(folder / f"{n}.nii.gz") for n in _VOLUMES)
+        except nibabel.filebasedimages.ImageFileError as error:
+            raise ValueError(str(error)) from error
+        with (folder / _PLOTS).open("rb") as file, np.load(file) as arrays:
+            planes, reference_planes = (
+                {key.split(".")[1]: arrays[key] for key in arrays if key.startswith(f"{name}.")}
+                for name in _VOLUMES
+            )
+            csf_signal = arrays["csf_signal"]
+        volumes = image.get_fdata(dtype=np.float32), still.get_fdata(dtype=np.float32)
+        return cls(*volumes, image.affine, planes, reference_planes, csf_signal)

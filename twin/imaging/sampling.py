@@ -1,0 +1,90 @@
+"""The part of a protocol's k-space that an image is made from."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motion_models.poses import Floats
+from sequences.protocol import ScanProtocol
+from twin.acquisition.encoding import k_axis
+from twin.anatomy.grid import Grid
+from twin.scanner.record import Flags, Integers
+
+MIN_VOXELS = 8
+"""An axis with fewer is flat: an image is not aligned or corrected along it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sampling:
+    """Lines, and the image's grid. The grid is in x, y, z order, centred on the FOV."""
+
+    grid: Grid
+    readout_axis: int
+    line_axes: tuple[int, int]
+    """The grid's axes of phase and partition."""
+    shot: Integers
+    echo: Integers
+    lines: Integers
+    """(lines, 2): phase and partition index in the grid's k-space, whose centre is `shape // 2`."""
+
+    @classmethod
+    def of(cls, protocol: ScanProtocol, resolution_mm: float | None) -> Self:
+        """The lines within this resolution. Of a line that several slices read, the first."""
+        full, fov_mm = np.array(protocol.matrix), np.array(protocol.fov_mm, dtype=np.float64)
+        wanted = full if resolution_mm is None else np.rint(fov_mm / resolution_mm).astype(int)
+        matrix = np.clip(wanted, 1, full)
+        lines = protocol.lines - (full // 2 - matrix // 2)[1:]
+        inside = protocol.carries_line & ((lines >= 0) & (lines < matrix[1:])).all(axis=-1)
+        lines, first = np.unique(lines[inside], axis=0, return_index=True)
+        shot, echo = np.argwhere(inside)[first].T
+        readout, phase, partition = ("xyz".index(letter) for letter in protocol.axes)
+        to_xyz = np.argsort([readout, phase, partition])
+        shape, voxel_mm = matrix[to_xyz], (fov_mm / matrix)[to_xyz]
+        grid = Grid(tuple(shape.tolist()), voxel_mm, -voxel_mm * (shape // 2))
+        return cls(grid, readout, (phase, partition), shot, echo, lines)
+
+    @property
+    def k_axes(self) -> list[Floats]:
+        """The k of each index along x, y and z."""
+        return list(map(k_axis, self.grid.shape, self.grid.size_mm.tolist()))
+
+    @property
+    def line_k(self) -> Floats:
+        """(lines, 3): the k at the middle of each readout."""
+        k = np.zeros((len(self.lines), 3))
+        for axis, indices in zip(self.line_axes, self.lines.T, strict=True):
+            k[:, axis] = self.k_axes[axis][indices]
+        return k
+
+    @property
+    def layout(self) -> tuple[int, int, int]:
+        """The transposition from x, y, z to phase, partition, readout."""
+        return (*self.line_axes, self.readout_axis)
+
+    @property
+    def sampled(self) -> Flags:
+        """The plane of phase and partition, true at each line."""
+        plane = np.zeros([self.grid.shape[axis] for axis in self.line_axes], dtype=bool)
+        plane[self.lines[:, 0], self.lines[:, 1]] = True
+        return plane
+
+    @property
+    def covered(self) -> Flags:
+        """`sampled`, with the lines that undersampling skipped."""
+        return between(between(self.sampled, 0), 1)
+
+
+def between(marks: NDArray[Any], axis: int) -> Flags:
+    """True from the first mark to the last, along an axis."""
+    onward = np.logical_or.accumulate(marks, axis)
+    filled: Flags = onward & np.flip(np.logical_or.accumulate(np.flip(marks, axis), axis), axis)
+    return filled
+
+
+def affine_of(grid: Grid) -> Floats:
+    """Voxel indices to RAS+ millimetres."""
+    affine = np.diag([*grid.voxel_mm, 1.0])
+    affine[:3, 3] = grid.origin_mm
+    return affine

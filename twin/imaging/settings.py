@@ -1,0 +1,42 @@
+"""The `image` section."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from motion_models.settings import Settings
+
+MAX_COILS = 32
+MAX_LESIONS = 8
+
+
+class ImageSettings(Settings):
+    """The image that the scan would give, scored against that of a still head."""
+
+    resolution_mm: Annotated[float, Field(ge=0.1, le=10)] | Literal["native"] = 2.0
+    """Keep the centre of k-space up to this voxel size, or all of it."""
+    retrospective: bool = False
+    """Correct the lines with the navigators' estimates, by iterative least squares."""
+    iterations: int = Field(default=10, ge=1, le=100)
+    """Conjugate-gradient steps of the retrospective reconstruction."""
+    coils: int | None = Field(default=None, ge=1, le=MAX_COILS)
+    """Receive coils; by default one, or for an undersampled protocol as many as it needs."""
+    snr: float = Field(default=20, gt=0, le=1e4)
+    """Mean signal in the head over the noise, in the still image at the protocol's resolution."""
+    lesions: int = Field(default=6, ge=0, le=MAX_LESIONS)
+    """White-matter lesions to plant, 4 to 8 mm across."""
+    raw: bool = False
+    """Also write the k-space as ISMRMRD, in `raw.h5`."""
+
+    @field_validator("resolution_mm", mode="before")
+    @classmethod
+    def _name_both_forms(cls, value: Any) -> Any:
+        if isinstance(value, str) and value != "native":
+            raise ValueError(f"must be a number such as 1.5, or native, not {value!r:.40}")
+        return value
+
+    def assumptions(self) -> list[str]:
+        return [
+            "The image's relaxation times, proton densities, lesions, coils and SNR are assumed. "
+            "It has no flow, off-resonance or spin history, and its scores leave out noise."
+        ]

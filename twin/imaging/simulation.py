@@ -1,0 +1,120 @@
+"""From a scan's record to its image and that image's scores."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from motion_models.poses import Floats, Pose, invert
+from sequences.magnetisation import PROTON_DENSITY
+from sequences.protocol import ScanProtocol
+from sequences.signals import centre_echo, echo_signals, settled_signal
+from twin.acquisition.encoding import Samples
+from twin.anatomy.grid import Image
+from twin.anatomy.head import Head
+from twin.imaging.alignment import resampled
+from twin.imaging.direct import homodyne, reconstruct_directly
+from twin.imaging.kspace import CoilEncoding, moving_samples
+from twin.imaging.lines import Lines, within_image
+from twin.imaging.plan import ImagePlan, plan_image
+from twin.imaging.quality import image_scores
+from twin.imaging.raw import RawData
+from twin.imaging.reconstruction import least_squares
+from twin.imaging.reference import reference_of, still_image
+from twin.imaging.result import PLANE_AXES, Planes, ScanImage, plane_indices
+from twin.imaging.sampling import affine_of
+from twin.imaging.settings import ImageSettings
+from twin.scanner.record import ScanRecord
+
+
+class SimulatedImage:
+    """One scan's image, reconstructed with noise and without.
+
+    The scores compare the one without with a reference without. So a still head scores 1 and 0,
+    and a score's distance from that is artefact. Noise has a figure of its own, `image_snr`.
+    """
+
+    def __init__(
+        self,
+        record: ScanRecord,
+        protocol: ScanProtocol,
+        head: Head,
+        settings: ImageSettings,
+        rng: np.random.Generator,
+    ) -> None:
+        self._record, self._settings = record, settings
+        self._plan = plan = plan_image(protocol, settings)
+        self._reference = reference = reference_of(plan, head, settings.lesions)
+        self._lines = lines = Lines.of(record, plan)
+        grid = plan.sampling.grid
+
+        samples = moving_samples(plan, head, settings.lesions, lines)
+        parts = rng.standard_normal((*samples.shape, 2), dtype=np.float32)
+        self._noise = parts.view(np.complex64)[..., 0] * (reference.unit_noise / settings.snr)
+        reconstruct, left = _reconstruction(plan, lines, settings)
+        clean = homodyne(plan.sampling, reconstruct(samples))
+        samples += self._noise
+        self._samples, self._noisy = samples, homodyne(plan.sampling, reconstruct(samples))
+        del reconstruct  # Its transform is the largest thing here.
+
+        self._pose = reference.alignment.pose_of(np.abs(clean), lines.mean(left))
+        self._aligned = resampled(clean, grid, self._pose, grid.axes_mm)
+        regions = reference.regions
+        inside = regions.seen_in(plan.selection, lines.mean(lines.in_fov(lines.head)))
+        self.scores = image_scores(self._aligned, reference.magnitude, grid, regions, inside)
+        """Each figure, by its key in a summary."""
+        # A magnitude takes up the part of the noise that is in phase with the signal.
+        noise = (np.abs(self._noisy[inside]) - np.abs(clean[inside])).std()
+        self.scores["image_snr"] = float(self._aligned[inside].mean() / noise) if noise else None
+
+    def result(self) -> ScanImage:
+        """The volumes and planes. The reference gets the same noise as the image."""
+        plan, reference = self._plan, self._reference
+        grid = plan.sampling.grid
+        still = np.abs(still_image(plan, reference.samples + self._noise))
+        brain = reference.regions.brain if reference.regions.brain.any() else reference.regions.head
+        white = np.float32(1.5) * np.percentile(reference.magnitude[brain], [98]).astype(
+            np.float32
+        )
+        noisy = resampled(self._noisy, grid, self._pose, grid.axes_mm)
+        difference = self._planes(self._aligned - reference.magnitude)
+        return ScanImage(
+            np.abs(self._noisy),
+            still,
+            affine_of(grid),
+            self._planes(noisy) | {f"{name}_difference": difference[name] for name in PLANE_AXES},
+            self._planes(still) | {"white": white},
+            _csf_signal(self._record, plan.protocol),
+            RawData(plan, self._lines, self._samples) if self._settings.raw else None,
+        )
+
+    def _planes(self, volume: Image) -> Planes:
+        grid = self._plan.sampling.grid
+        indices = plane_indices(grid)
+        planes = {name: volume.take(indices[axis], axis) for name, axis in PLANE_AXES.items()}
+        return planes | {"voxel_mm": grid.voxel_mm.astype(np.float32)}
+
+
+def _reconstruction(
+    plan: ImagePlan, lines: Lines, settings: ImageSettings
+) -> tuple[Callable[[Samples], Samples], Pose]:
+    """From samples to an image, and the pose of the head in that image during each line."""
+    sampling, residuals = plan.sampling, lines.in_fov(lines.head)
+    if not settings.retrospective:
+        # As when the sensitivities are calibrated from the scan's own central lines.
+        maps = plan.coils.maps(sampling.grid.axes_mm, lines.mean(lines.fov))
+        return lambda samples: reconstruct_directly(sampling, samples, maps), residuals
+    # The head is put back to its mean pose, where it fits the FOV that selected it.
+    estimates = lines.in_fov(lines.estimate)
+    moves = within_image(estimates @ invert(lines.mean(estimates)), sampling.grid)
+    encoding = CoilEncoding(plan, moves, lines.fov)
+    left = invert(moves) @ residuals
+    return lambda samples: least_squares(encoding, samples, settings.iterations), left
+
+
+def _csf_signal(record: ScanRecord, protocol: ScanProtocol) -> Floats:
+    if protocol.ti_us is None:
+        return np.empty(0)
+    echo, trains = centre_echo(protocol), record.trains
+    csf = echo_signals(protocol, "csf", trains.shot_start_us, trains.start_us)[:, echo]
+    white = PROTON_DENSITY["white"] * abs(settled_signal(protocol, "white", echo))
+    return PROTON_DENSITY["csf"] * csf / max(white, 1e-12)
