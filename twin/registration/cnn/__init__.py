@@ -1,0 +1,1 @@
+"""Registration by convolutional networks, and their training. Only `settings` is light."""

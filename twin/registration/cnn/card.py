@@ -1,0 +1,60 @@
+"""What a file of weights says of itself."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from twin.registration.cnn.geometry import Contrast, Geometry, Upright
+from twin.registration.cnn.recipe import Recipe
+
+MAX_SIDE = 128
+_SIDES = (8, MAX_SIDE)
+_VOXEL_MM = (2.5, 10.0)
+_OFF_CENTRE_MM = 35.0
+
+Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
+
+
+class Card(BaseModel):
+    """A model's recipe, the navigators that it is made for, and its error on held-out heads."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    format: Literal[1] = 1
+    recipe: Recipe
+    command: str = ""
+    matrix: tuple[Side, Side, Side]
+    voxel_mm: tuple[float, float, float]
+    contrast: Contrast
+    centre_mm: tuple[float, float, float]
+    """Where on the grid the held-out heads lie."""
+    test: dict[str, float] = Field(default_factory=dict)
+
+    @property
+    def geometry(self) -> Geometry:
+        """The grid that it was trained for."""
+        return Geometry(self.matrix, self.voxel_mm)
+
+    def refusal(self, reference: Upright) -> str:
+        """Why the model cannot take this reference, as the end of a sentence, or nothing."""
+        given = reference.geometry
+        if self.recipe.model == "features":
+            if not all(_SIDES[0] <= side <= _SIDES[1] for side in given.matrix) or not all(
+                _VOXEL_MM[0] <= round(size, 3) <= _VOXEL_MM[1] for size in given.voxel_mm
+            ):
+                return (
+                    f"takes {_SIDES[0]} to {_SIDES[1]} voxels of {_VOXEL_MM[0]:g} to"
+                    f" {_VOXEL_MM[1]:g} mm along each axis, not {given}"
+                )
+            return ""
+        if not self.geometry.matches(given):
+            return f"was made for {self.geometry}, not {given}"
+        if reference.contrast() != self.contrast:
+            return (
+                f"was made for {self.contrast} navigators, and this one looks like"
+                f" {reference.contrast()}"
+            )
+        off_mm = float(sum((reference.centre_mm() - self.centre_mm) ** 2) ** 0.5)
+        if off_mm > _OFF_CENTRE_MM:
+            return f"was made for heads in the middle of the FOV, not {off_mm:.0f} mm from there"
+        return ""

@@ -1,0 +1,64 @@
+"""The `cnn` kind of the `registration` section."""
+
+import difflib
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from twin.registration.cnn.latency_presets import LocalGpuLatency
+from twin.registration.cnn.recipe import NAMES, Name
+from twin.registration.interface import ImageRegistration
+from twin.registration.pyramid import FitSettings
+from twin.registration.settings import AnyLatency
+
+
+class CnnSettings(FitSettings):
+    """A convolutional network. Only `features` judges its fit; the others always give a pose."""
+
+    kind: Literal["cnn"] = "cnn"
+    model: Name | Path = Field(default="features", union_mode="left_to_right")
+    """A shipped model, or a file written by `twin train`."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where it runs: `auto` takes a CUDA GPU if there is one. Only `cpu` repeats to the bit."""
+    latency: AnyLatency = LocalGpuLatency()
+    """How long a result takes in the simulated scanner."""
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _name_or_file(cls, value: Any) -> Any:
+        return model_named(value)
+
+    def build(self, rng: np.random.Generator) -> ImageRegistration:
+        from twin.registration.cnn.model import load_model
+        from twin.registration.cnn.network import device_named
+        from twin.registration.cnn.registration import CnnRegistration
+
+        model = load_model(self.model, device_named(self.device))
+        return CnnRegistration(model, str(self.model), self)
+
+    def assumptions(self) -> list[str]:
+        notes = super().assumptions()
+        if isinstance(self.model, str):
+            notes.append(
+                f"The model {self.model} learned from simulated navigators only, and has not been "
+                "tried on a scanner's."
+            )
+        return notes
+
+
+def model_named(value: object) -> Name | Path:
+    """A bare word is a shipped name. Anything with a folder or a suffix is a file."""
+    if isinstance(value, Path):
+        return value
+    if isinstance(value, str) and (Path(value).suffix or Path(value).name != value):
+        return Path(value)
+    for name in NAMES:
+        if str(value).lower() == name:
+            return name
+    near = difflib.get_close_matches(str(value).lower(), NAMES, n=1)
+    hint = f"did you mean '{near[0]}'? " if near else ""
+    raise ValueError(
+        f"unknown model '{value}'; {hint}choose from: {', '.join(NAMES)}, or a .safetensors file"
+    )

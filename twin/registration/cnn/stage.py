@@ -1,0 +1,185 @@
+"""One stage of the closed-form rigid solve, differentiable in the features and their weights.
+
+At the reference's steepest points p it solves, by weighted linear least squares,
+
+    moving(T p) = gain(p) reference(p) + Σ c_ij ∂i ∂j reference(p) + offset + J(p) δ
+
+for a small change δ of the pose T. This is the model of `twin.registration.level`.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations_with_replacement, product
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from motion_models.scores import RADIUS_MM
+from twin.registration.cnn.geometry import Geometry
+from twin.registration.cnn.tensors import poses_of, separable, solve, tensor
+from twin.registration.splines import knots, spline_matrix
+
+_PAIRS = list(combinations_with_replacement(range(3), 2))
+# A cubic B-spline's value, slope and curvature at a knot, from the three nearest coefficients.
+_AT_KNOT = np.array([[1 / 6, 4 / 6, 1 / 6], [-1 / 2, 0, 1 / 2], [1, -2, 1]])
+# Its four taps at a fraction t past a knot, from 1, t, t² and t³.
+_TAPS = np.array([[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]]) / 6
+_GAIN = 6
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How a stage looks at the images."""
+
+    sigma_voxels: float
+    least_sigma_mm: float
+    points: int
+    curved: bool
+    """Whether the model has a quadratic gain and a change of blur."""
+    fade: float = 0.65
+    ridge: float = 0.1
+
+
+class Template(NamedTuple):
+    """The reference at its points: (batch, 4, n) in mm, (batch, term, n) and (batch, 1, n)."""
+
+    points_mm: Tensor
+    columns: Tensor
+    weights: Tensor
+
+
+class Step(NamedTuple):
+    """The outcome of one solve."""
+
+    poses: Tensor
+    figures: Tensor
+    """(batch, 4), in the order of `twin.registration.level.Fit`."""
+    pulls_mm: Tensor
+    """(batch, 6, n): how far the misfit at each point pulls the shifts and the turns' arcs."""
+
+
+class Stage:
+    """The constants of one scale on one grid."""
+
+    def __init__(self, geometry: Geometry, scale: Scale, device: torch.device) -> None:
+        voxel_mm, matrix = np.array(geometry.voxel_mm), np.array(geometry.matrix)
+        sigmas = np.maximum(scale.sigma_voxels, scale.least_sigma_mm / voxel_mm)
+        axes = [
+            (int(count), float(sigma), max(1, int(sigma / 0.64)))
+            for count, sigma in zip(matrix, sigmas, strict=True)
+        ]
+        counts = np.array([len(knots(count, stride)) for count, _, stride in axes])
+        spacing_mm = voxel_mm * (matrix - 1) / (counts - 1)
+        strides = np.array([(counts[1] + 2) * (counts[2] + 2), counts[2] + 2, 1])
+        indices = np.indices(tuple(counts)).reshape(3, -1)
+        knots_mm = (indices - (counts[:, None] - 1) / 2) * spacing_mm[:, None]
+
+        def stencil(*along: int) -> np.ndarray:
+            x, y, z = (_AT_KNOT[along.count(axis)] for axis in range(3))
+            return np.kron(np.kron(x, y), z)
+
+        def block(side: int) -> Tensor:
+            offsets = np.array(list(product(range(side), repeat=3))) @ strides
+            return torch.tensor(offsets[:, None], device=device)
+
+        slopes = [stencil(axis) / spacing_mm[axis] for axis in range(3)]
+        self._scale = scale
+        self._matrices = [tensor(spline_matrix(*axis), device) for axis in axes]
+        self._nearest = [
+            tensor(np.eye(count)[np.rint(knots(count, stride)).astype(int)], device)
+            for count, _, stride in axes
+        ]
+        self._stencils = tensor([stencil(), *slopes, *(stencil(*two) for two in _PAIRS)], device)
+        self._around, self._cell = block(3), block(4)
+        self._taps = tensor(_TAPS, device)
+        self._strides = tensor(strides, device)
+        self._firsts = torch.tensor(strides @ indices, device=device)
+        self._knots_mm = tensor(np.vstack([knots_mm, np.ones(counts.prod())]), device)
+        self._per_mm = (1 / spacing_mm).tolist()
+        self._knots_from_mm = tensor(np.c_[np.diag(1 / spacing_mm), (counts - 1) / 2], device)
+        self._last = tensor(counts[:, None] - 1, device)
+        self._fade = tensor((scale.fade * sigmas * voxel_mm / spacing_mm)[:, None], device)
+        self._trust = self._inside(tensor(indices, device)[None])[:, 0]
+        self._count = min(scale.points, int(counts.prod()) // 3)
+        # A fat layer is nearly a sphere, so a freely curved gain could pass for a turn.
+        ridge = [0] * 11 + ([scale.ridge] * 6 + [0] * 6) * scale.curved
+        self._ridge = tensor(np.diag(ridge), device)
+        self._pose_terms = tensor(np.eye(len(ridge), 6), device)
+
+    def spline(self, features: Tensor) -> Tensor:
+        """The blurred (batch, x, y, z) features as the coefficients of a cubic spline."""
+        return separable(features, self._matrices)
+
+    def template(self, spline: Tensor, weights: Tensor) -> Template:
+        """The reference's part of the least squares. `weights` has one for each voxel."""
+        chosen = self._steepest(spline.detach())
+        points_mm = self._knots_mm.T[chosen].transpose(1, 2).contiguous()
+        found = self._stencils @ _read(spline, self._firsts[chosen][:, None] + self._around)
+        value, slope, curvature = found.split([1, 3, 6], 1)
+        arm = points_mm[:, :3] / RADIUS_MM
+        turning = arm.roll(-1, 1) * slope.roll(1, 1) - arm.roll(1, 1) * slope.roll(-1, 1)
+        columns = [slope, turning, value, value * arm, points_mm[:, 3:]]
+        if self._scale.curved:
+            squares = torch.cat([arm * arm, arm * arm.roll(1, 1)], 1)
+            columns += [value * squares, curvature]
+        trusted = separable(weights, self._nearest).flatten(1) * self._trust
+        return Template(points_mm, torch.cat(columns, 1), trusted.gather(1, chosen)[:, None])
+
+    def step(self, template: Template, spline: Tensor, poses: Tensor) -> Step:
+        """One Gauss-Newton step from `poses`."""
+        at = self._knots_from_mm @ poses @ template.points_mm
+        values = self._interpolate(spline, at)
+        weights = template.weights * self._inside(at)
+        columns = template.columns
+        weighted = columns * weights
+        normal = weighted @ columns.mT
+        normal = normal + normal[:, _GAIN, _GAIN, None, None] * self._ridge
+        sides = torch.cat([weighted @ values.mT, self._pose_terms.expand(len(poses), -1, -1)], 2)
+        solved = solve(normal, sides)
+        terms = solved[:, :, :1]
+        # The mean gain over the points, which is not the gain at the origin.
+        gain = (normal[:, _GAIN, _GAIN:] * terms[:, _GAIN:, 0]).sum(1) / normal[:, _GAIN, _GAIN]
+        change = terms[:, :6, 0] / gain[:, None]
+
+        total = weights.sum((1, 2))
+        left = values - terms.mT @ columns
+        misfit = (weights * left * left).sum((1, 2))
+        mean = (weights * values).sum((1, 2)) / total
+        variance = (weights * (values - mean[:, None, None]) ** 2).sum((1, 2))
+        spread = (solved[:, :, 1:] * self._pose_terms).sum((1, 2))
+        figures = [
+            (change * change).sum(1).sqrt(),
+            total / template.weights.sum((1, 2)),
+            torch.where(gain > 0, misfit / variance, 1.0),
+            (misfit / total * spread).sqrt() / gain.abs(),
+        ]
+        better = poses @ poses_of(-change[:, :3], -change[:, 3:] / RADIUS_MM)
+        pulls_mm = solved[:, :, 1:].mT @ weighted * (left / gain[:, None, None])
+        return Step(better, torch.stack(figures, 1).detach(), pulls_mm)
+
+    def _steepest(self, spline: Tensor) -> Tensor:
+        x = (spline[:, 2:, 1:-1, 1:-1] - spline[:, :-2, 1:-1, 1:-1]) * self._per_mm[0]
+        y = (spline[:, 1:-1, 2:, 1:-1] - spline[:, 1:-1, :-2, 1:-1]) * self._per_mm[1]
+        z = (spline[:, 1:-1, 1:-1, 2:] - spline[:, 1:-1, 1:-1, :-2]) * self._per_mm[2]
+        steepness = (x * x + y * y + z * z).flatten(1) * self._trust
+        return steepness.topk(self._count, sorted=False).indices
+
+    def _inside(self, at: Tensor) -> Tensor:
+        """Points fade out of the sums near the edge, where the blur is one-sided."""
+        depth = (torch.minimum(at, self._last - at) / self._fade - 1).clamp(0, 1)
+        return depth.prod(1, keepdim=True)
+
+    def _interpolate(self, spline: Tensor, at: Tensor) -> Tensor:
+        within = torch.minimum(at.nan_to_num().clamp(min=0), self._last - 1e-3)
+        cells = within.floor()
+        t = within - cells
+        taps = self._taps @ torch.stack([torch.ones_like(t), t, t * t, t * t * t], 2)
+        values = _read(spline, (self._strides @ cells).long()[:, None] + self._cell)
+        for axis in range(3):
+            values = (values.unflatten(1, (4, -1)) * taps[:, axis, :, None]).sum(1)
+        return values
+
+
+def _read(spline: Tensor, indices: Tensor) -> Tensor:
+    return spline.flatten(1).gather(1, indices.flatten(1)).reshape(indices.shape)
