@@ -1,6 +1,7 @@
 """The kinds of the `registration` section."""
 
 from twin.kinds import Kinds
+from twin.registration.cnn.settings import CnnSettings
 from twin.registration.ideal import IdealSettings
 from twin.registration.iterative import IterativeSettings
 from twin.registration.settings import RegistrationSettings
@@ -18,5 +19,6 @@ KINDS: Kinds[RegistrationSettings] = Kinds(
         "ideal": IdealSettings,
         "thesis-two-branch": ThesisTwoBranchSettings,
         "thesis-subtraction": ThesisSubtractionSettings,
+        "cnn": CnnSettings,
     },
 )
