@@ -1,6 +1,8 @@
 """The kinds of the `registration` section."""
 
 from twin.kinds import Kinds
+from twin.registration import latency
+from twin.registration.cnn.latency_presets import HostCpuLatency, LocalGpuLatency
 from twin.registration.cnn.settings import CnnSettings
 from twin.registration.ideal import IdealSettings
 from twin.registration.iterative import IterativeSettings
@@ -22,3 +24,5 @@ KINDS: Kinds[RegistrationSettings] = Kinds(
         "cnn": CnnSettings,
     },
 )
+
+latency.KINDS.table |= {"local-gpu": LocalGpuLatency, "host-cpu": HostCpuLatency}
