@@ -6,6 +6,7 @@ sequence:
   tr_ms: 2300
   ti_ms: 1100               # leave out for no inversion
   ti_to: k-centre           # or train-start
+  inverts_fat: false        # an inversion of fat would null the navigator; `twin check` says so
   echoes: 160
   echo_spacing_ms: 6.5
   view_order: linear        # or centric, radial

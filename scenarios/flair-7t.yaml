@@ -27,3 +27,7 @@ policy:
   kind: imoco               # move the FOV to every estimate, and repeat past the threshold
   threshold_mm: 1.0
   max_repeats: 50
+
+image:                      # or `image: none`, which is quicker
+  resolution_mm: 2          # the centre of k-space; `native` keeps all of it
+  retrospective: false      # true also corrects the lines with the navigators' estimates

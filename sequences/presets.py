@@ -63,7 +63,7 @@ PRESETS: dict[str, dict[str, Fact]] = {
         "echo_spacing_ms": Fact(3.09, "computed", "puts the published TE, 388 ms, at mid-train"),
         **_assumed(
             ti_to="k-centre",
-            t2_prep_ms=260,
+            t2_prep_ms=266,
             refocusing_deg=_LOW_ANGLES,
             view_order="linear",
             matrix=(192, 192, 162),

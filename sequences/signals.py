@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from sequences.magnetisation import RELAXATION, inverted, recover
+from sequences.magnetisation import RELAXATION, fat_signal, inverted, recover
 from sequences.phase_graph import echo_amplitudes
 from sequences.protocol import ScanProtocol, to_us
 from sequences.view_orders import centre_of_k_space
@@ -70,6 +70,15 @@ def csf_null_us(protocol: ScanProtocol) -> int | None:
         middle = (low + high) // 2
         low, high = (low, middle) if has_crossed(middle) else (middle, high)
     return high
+
+
+def fat_null_us(protocol: ScanProtocol) -> int | None:
+    """How long after the inversion fat has no signal; None if fat is not inverted."""
+    if protocol.ti_us is None or not protocol.contrast.inverts_fat:
+        return None
+    since_train_ms = (protocol.tr_us - protocol.ti_us - protocol.train_us) / 1000
+    t1_ms = RELAXATION[protocol.contrast.field_t]["fat"].t1_ms
+    return to_us(t1_ms * math.log1p(fat_signal(protocol, since_train_ms, 0)))
 
 
 def _train_response(

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from sequences.signals import csf_null_us, fat_null_us
 from twin.chance import Purpose, stream
-from twin.pipeline import input_hashes
+from twin.pipeline import check_image, input_hashes
+from twin.scenario.model import Scenario
 from twin.scenario.source import Source
 from twin.scenario.subjects import for_subject, motion_files
 
@@ -18,12 +20,13 @@ def _checked(source: Source) -> dict[str, Any]:
     scenario = source.resolve()
     with source.named_in_errors():
         protocol, timing = scenario.sequence.protocol(), scenario.timing()
+        check_image(scenario)
     rng = stream(scenario.seed, scenario.subject, Purpose.MOTION)
     files = motion_files(scenario)
     for subject in range(len(files)):
         for_subject(scenario, subject, files).motion.build(rng)
     scenario.registration.build_latency(rng)
-    scenario.head.load()
+    scenario.head.load_for(scenario.navigator.kind)
     input_hashes(for_subject(scenario, scenario.subject, files))
     return {
         "sequence": protocol.name,
@@ -42,11 +45,48 @@ def _checked(source: Source) -> dict[str, Any]:
         "max_lead_time_ms": _ms(timing.max_lead_us),
         "after_train_slack_ms": _ms(timing.after_slack_us),
         "inserted_ms": timing.inserted_us / 1000,
+        "csf_null_ti_ms": _csf_null_ti_ms(scenario),
+        "fat_null_ms": _ms(fat_null_us(protocol)),
+        "warnings": _fat_warnings(scenario),
+        "image": _image(scenario),
         "motion_files": len(files),
         "sequence_values": {key: vars(fact) for key, fact in scenario.sequence.facts().items()},
         "assumptions": scenario.assumptions(),
         "scenario": scenario.resolved(),
     }
+
+
+def _csf_null_ti_ms(scenario: Scenario) -> float | None:
+    """Measured as the sequence's own `ti_ms` is; to the train's start if it has no such key."""
+    protocol = scenario.sequence.protocol()
+    null_us, ti_ms = csf_null_us(protocol), getattr(scenario.sequence, "ti_ms", None)
+    if null_us is None or protocol.ti_us is None:
+        return None
+    return round(null_us / 1000 + (ti_ms - protocol.ti_us / 1000 if ti_ms else 0), 1)
+
+
+def _fat_warnings(scenario: Scenario) -> list[str]:
+    timing, null_us = scenario.timing(), fat_null_us(scenario.sequence.protocol())
+    start_us = timing.before_start_us
+    if scenario.navigator.kind != "fat" or null_us is None or start_us is None:
+        return []
+    if not start_us <= null_us <= start_us + timing.navigator_us:
+        return []
+    return [
+        f"The inversion nulls fat at {null_us / 1000:.0f} ms, during the fat navigator, whose SNR "
+        "would be far below navigator.snr. Move the navigator, use navigator: water, or if the "
+        "inversion spares fat, set sequence.inverts_fat: false."
+    ]
+
+
+def _image(scenario: Scenario) -> dict[str, Any] | None:
+    if scenario.image is None:
+        return None
+    from twin.imaging.plan import plan_image
+
+    plan = plan_image(scenario.sequence.protocol(), scenario.image)
+    grid = plan.sampling.grid
+    return {"shape": grid.shape, "voxel_mm": grid.voxel_mm.tolist(), "coils": len(plan.coils)}
 
 
 def _ms(time_us: int | None) -> float | None:

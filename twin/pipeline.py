@@ -12,6 +12,7 @@ import numpy as np
 import twin
 from motion_models.poses import Floats
 from policies.policy import ScanPlan
+from sequences.errors import SequenceError
 from sequences.magnetisation import fat_signal
 from sequences.protocol import ScanProtocol, to_us
 from twin.acquisition.line_weights import line_weights
@@ -19,6 +20,7 @@ from twin.acquisition.navigator import Volume
 from twin.analysis.figures import figures_of
 from twin.analysis.snapshot import Snapshot, snapshot_of
 from twin.anatomy.head import Head
+from twin.anatomy.preview import HeadPreview
 from twin.chance import Purpose, stream
 from twin.errors import InputError
 from twin.registration.interface import ImageRegistration
@@ -52,6 +54,8 @@ class Run:
     """One navigator beside the reference, if any was rendered."""
     image: "ScanImage | None" = None
     """The image and its still reference, if the scenario asks for one."""
+    head: HeadPreview | None = None
+    """How a head from a file was read and placed."""
 
     @cached_property
     def shots(self) -> "pd.DataFrame":
@@ -89,6 +93,7 @@ def run_scan(scenario: Scenario, progress: Progress | None = None) -> Run:
         image = simulated.result() if simulated else None
         renders = isinstance(scanner.registration, ImageRegistration)
         snapshot = snapshot_of(scanner.navigators) if renders else None
+    protocol = scenario.sequence.protocol()
     summary = {
         "format": FORMAT,
         "version": twin.__version__,
@@ -97,8 +102,10 @@ def run_scan(scenario: Scenario, progress: Progress | None = None) -> Run:
         **figures,
         "assumptions": scenario.motion.scan_notes(figures["scan_time_s"]) + scenario.assumptions(),
         "sequence_values": {key: vars(fact) for key, fact in scenario.sequence.facts().items()},
+        "fov_xyz_mm": [protocol.fov_mm[protocol.axes.index(axis)] for axis in "xyz"],
     }
-    return Run(summary, record, scenario.resolved(), snapshot, image)
+    head = HeadPreview.of(scenario.head.load()) if any(scenario.head.input_files()) else None
+    return Run(summary, record, scenario.resolved(), snapshot, image, head)
 
 
 def planes_of(run: Run) -> tuple["Planes", "Planes"]:
@@ -112,7 +119,13 @@ def check_image(scenario: Scenario) -> None:
     """Refuse an image that cannot be made, before anything is scanned."""
     if scenario.image:
         from twin.imaging.plan import plan_image
+        from twin.imaging.tissues import has_brain
 
+        if not has_brain(scenario.head.load()):
+            raise SequenceError(
+                "image: the head has no white or grey matter to show; give one of labels or of T1 "
+                "weighting, or set image: none"
+            )
         with one_thread():
             plan_image(scenario.sequence.protocol(), scenario.image)
 
@@ -136,7 +149,7 @@ def _scan(scenario: Scenario, progress: Progress | None) -> tuple[Scanner, ScanR
     protocol, timing = scenario.sequence.protocol(), scenario.timing()
     motion = scenario.motion.build(rng(Purpose.MOTION))
     latency = scenario.registration.build_latency(rng(Purpose.LATENCY))
-    head = scenario.head.load()
+    head = scenario.head.load_for(scenario.navigator.kind)
     weights = _echo_weights(head, protocol)
     cap = scenario.policy.max_repeats
     cap = protocol.shots // 2 if cap is None else cap

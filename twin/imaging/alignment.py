@@ -80,8 +80,8 @@ class Alignment:
         return values
 
 
-def resampled(image: Samples, grid: Grid, pose: Pose, axes_mm: list[Floats]) -> Image:
-    """The magnitude at the points of these axes, moved by `pose`.
+def resampled(image: Samples, grid: Grid, pose: Pose, where: Flags | None = None) -> Image:
+    """The magnitude at each voxel's place in this pose; with `where`, zero at other voxels.
 
     The complex image is read as the Fourier series that it is, which adds no blur to be scored.
     """
@@ -89,9 +89,11 @@ def resampled(image: Samples, grid: Grid, pose: Pose, axes_mm: list[Floats]) -> 
 
     wide = [axis for axis in range(3) if grid.shape[axis] > 1]
     spectrum = fft.fftshift(fft.fftn(fft.ifftshift(image), norm="forward")).squeeze()
-    x, y, z = np.ix_(*(axis_mm.astype(np.float32) for axis_mm in axes_mm))
+    x, y, z = np.ix_(*(axis_mm.astype(np.float32) for axis_mm in grid.axes_mm))
     rows: NDArray[Any] = (2 * np.pi * pose[:3] / grid.size_mm[:, None]).astype(np.float32)[wide]
     plan = finufft.Plan(2, spectrum.shape, isign=1, **NUFFT_OPTIONS)
-    plan.setpts(*((a * x + b * y + d + c * z).ravel() for a, b, c, d in rows))
-    magnitude: Image = np.abs(plan.execute(spectrum)).reshape(x.size, y.size, z.size)
+    where = np.ones(grid.shape, bool) if where is None else where
+    plan.setpts(*((a * x + b * y + d + c * z)[where] for a, b, c, d in rows))
+    magnitude = np.zeros(grid.shape, np.float32)
+    magnitude[where] = np.abs(plan.execute(spectrum))
     return magnitude

@@ -18,7 +18,7 @@ from twin.imaging.sampling import Sampling
 from twin.imaging.tissues import Tissues, tissues_of
 
 _POINTS_AT_ONCE = 4_000_000
-_MARGIN = 0.125
+_MARGIN = 0.09
 
 
 def moving_samples(plan: ImagePlan, head: Head, lesions: int, lines: Lines) -> Samples:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-import nibabel
 import numpy as np
 
 from motion_models.poses import Floats
@@ -50,6 +49,8 @@ class ScanImage:
 
     def save(self, folder: Path) -> None:
         """Write the two NIfTI files, what the plots need, and any raw data."""
+        import nibabel
+
         for name in _VOLUMES:
             nifti = nibabel.Nifti1Image(getattr(self, name), self.affine)
             nifti.set_qform(self.affine, "scanner")
@@ -65,6 +66,8 @@ class ScanImage:
     @classmethod
     def load(cls, folder: Path) -> "ScanImage":
         """Read what `save` wrote, but for the raw data."""
+        import nibabel
+
         try:
             image, still = (nibabel.Nifti1Image.load(folder / f"{n}.nii.gz") for n in _VOLUMES)
         except nibabel.filebasedimages.ImageFileError as error:

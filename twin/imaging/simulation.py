@@ -57,7 +57,7 @@ class SimulatedImage:
         del reconstruct  # Its transform is the largest thing here.
 
         self._pose = reference.alignment.pose_of(np.abs(clean), lines.mean(left))
-        self._aligned = resampled(clean, grid, self._pose, grid.axes_mm)
+        self._aligned = resampled(clean, grid, self._pose)
         regions = reference.regions
         inside = regions.seen_in(plan.selection, lines.mean(lines.in_fov(lines.head)))
         self.scores = image_scores(self._aligned, reference.magnitude, grid, regions, inside)
@@ -72,10 +72,11 @@ class SimulatedImage:
         grid = plan.sampling.grid
         still = np.abs(still_image(plan, reference.samples + self._noise))
         brain = reference.regions.brain if reference.regions.brain.any() else reference.regions.head
-        white = np.float32(1.5) * np.percentile(reference.magnitude[brain], [98]).astype(
-            np.float32
+        white = np.float32(1.5) * np.percentile(reference.magnitude[brain], [98]).astype(np.float32)
+        x, y, z = np.ix_(
+            *(np.arange(n) - at for n, at in zip(grid.shape, plane_indices(grid), strict=True))
         )
-        noisy = resampled(self._noisy, grid, self._pose, grid.axes_mm)
+        noisy = resampled(self._noisy, grid, self._pose, where=(x == 0) | (y == 0) | (z == 0))
         difference = self._planes(self._aligned - reference.magnitude)
         return ScanImage(
             np.abs(self._noisy),

@@ -8,7 +8,7 @@ import numpy as np
 
 from motion_models.poses import Floats
 from twin.anatomy.grid import Grid, Image, along_axes
-from twin.anatomy.head import Head
+from twin.anatomy.head import TISSUES, Head
 
 _SOURCES = {
     "white": {"white": 1.0, "other": 0.6},  # Skin and muscle relax as white matter does (assumed).
@@ -28,8 +28,8 @@ _LESIONS_MM = (
     ((20, -24, 24), 4),
 )
 _SEARCH_MM = 16
-_ROLL_OFF = 0.1
-_PAD_VOXELS = 5
+_ROLL_OFF = 0.06
+_PAD_VOXELS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +56,12 @@ def tissues_of(head: Head, lesions: int, reach: tuple[float, ...]) -> Tissues:
             maps["white"] -= coarse
             maps["lesion"] = maps.get("lesion", 0) + coarse
     return Tissues(maps, grid)
+
+
+@lru_cache(maxsize=4)
+def has_brain(head: Head) -> bool:
+    """A head made from a fat image has none."""
+    return any(head.parts[TISSUES.index(tissue)].any() for tissue in ("white", "grey"))
 
 
 def _coarser(axis_mm: Floats, voxel_mm: float, reach: float) -> tuple[Image, float, float]:

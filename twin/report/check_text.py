@@ -3,7 +3,7 @@
 from typing import Any
 
 from twin.report.console import print_table, say
-from twin.report.wording import clock, fact_rows
+from twin.report.wording import clock, count, fact_rows
 from twin.scenario.yaml_loader import dump_yaml
 
 
@@ -13,10 +13,14 @@ def print_check(found: dict[str, Any]) -> None:
     print_table(fact_rows(found["sequence_values"]), ["Sequence key", "Value", "Label", "Source"])
     for note in found["assumptions"]:
         say(f"- {note}")
+    for note in found["warnings"]:
+        say(note, "yellow")
     for name, arm in found["arms"].items():
         say("")
         print_table(_timing_rows(arm), title=f"Arm {name}")
         say(dump_yaml(arm["scenario"]))
+        for note in arm["warnings"]:
+            say(note, "yellow")
     say("No errors found.", "green")
 
 
@@ -35,8 +39,14 @@ def _timing_rows(found: dict[str, Any]) -> list[tuple[str, str]]:
         ("Lead time", f"{found['lead_time_ms']:.10g} ms"),
         ("Largest lead time that fits", "none" if largest is None else f"{largest:.10g} ms"),
     ]
+    if image := found["image"]:
+        shape = " × ".join(map(str, image["shape"]))
+        voxel = " × ".join(f"{mm:.3g}" for mm in image["voxel_mm"])
+        rows.append(("Image", f"{shape} voxels of {voxel} mm, {count(image['coils'], 'coil')}"))
     optional = {
         "inversion_to_train_ms": ("Inversion to train", "{:.10g} ms"),
+        "csf_null_ti_ms": ("TI that nulls CSF", "{:.10g} ms"),
+        "fat_null_ms": ("Inversion to fat's null", "{:.0f} ms"),
         "after_train_slack_ms": ("Navigator after the train to next train", "{:.10g} ms"),
         "inserted_ms": ("Inserted into each TR", "{:.10g} ms"),
         "motion_files": ("Motion files read", "{}"),

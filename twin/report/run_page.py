@@ -3,8 +3,11 @@
 from functools import partial
 from pathlib import Path
 
-from twin.pipeline import Run
+import numpy as np
+
+from twin.pipeline import Run, planes_of
 from twin.report import run_plots
+from twin.report.head_plot import plot_head
 from twin.report.page import Page, Plot, Section, Table, write_page
 from twin.report.run_text import figure_rows, verdict, warnings
 from twin.report.snapshot_plot import plot_snapshot
@@ -27,10 +30,41 @@ def write_run_report(run: Run, folder: Path) -> None:
             (str(s["repeats"]), "repeats"),
             (millimetres(s["residual_rms_mm"]), "residual, RMS"),
             (f"{s['late_percent']:.1f}%", "results late"),
+            *([(f"{s['image_ssim']:.3f}", "image SSIM")] if run.image else []),
         ],
-        sections=[*_plots(run), *_small_print(run)],
+        sections=[*_image_plots(run), *_plots(run), *_head_plots(run), *_small_print(run)],
     )
     write_page(page, folder)
+
+
+def _image_plots(run: Run) -> list[Section]:
+    if run.image is None:
+        return []
+    from twin.report.image_plots import plot_csf, plot_images
+
+    reference, planes = planes_of(run)
+    name = (
+        run.scenario["policy"]["kind"] + ", retrospective" * run.scenario["image"]["retrospective"]
+    )
+    voxel = " × ".join(f"{mm:.2g}" for mm in planes["voxel_mm"])
+    text = f"This scan aligned to the same protocol with a still head, in voxels of {voxel} mm."
+    sections = [
+        Section("Image", text, Plot("image", partial(plot_images, reference, {name: planes})))
+    ]
+    if run.image.csf_signal.size:
+        text = "At the centre of k-space. A train that is held back finds CSF further recovered."
+        plot = Plot("csf", partial(plot_csf, run.record, run.image.csf_signal))
+        sections.append(Section("CSF signal by shot", text, plot))
+    return sections
+
+
+def _head_plots(run: Run) -> list[Section]:
+    if run.head is None:
+        return []
+    navigator = run.scenario["navigator"]
+    navigator_fov_mm = np.multiply(navigator["matrix"], navigator["voxel_mm"]).tolist()
+    plot = Plot("head", partial(plot_head, run.head, navigator_fov_mm, run.summary["fov_xyz_mm"]))
+    return [Section("The head", "Its tissues, as they were read from the file and placed.", plot)]
 
 
 def _plots(run: Run) -> list[Section]:

@@ -29,8 +29,18 @@ def verdict(run: Run) -> str:
     )
     budget: dict[str, float] = s["budget_mm"]
     if s["residual_rms_mm"] < 5e-4:
-        return f"{text}."
-    return f"{text}; the largest cause is {BUDGET_CAUSES[max(budget, key=budget.__getitem__)]}."
+        return f"{text}.{_image_verdict(run)}"
+    cause = BUDGET_CAUSES[max(budget, key=budget.__getitem__)]
+    return f"{text}; the largest cause is {cause}.{_image_verdict(run)}"
+
+
+def _image_verdict(run: Run) -> str:
+    if run.image is None:
+        return ""
+    corrected = "retrospectively corrected " * run.scenario["image"]["retrospective"]
+    return (
+        f" The {corrected}image has an SSIM of {run.summary['image_ssim']:.3f} to a still head's."
+    )
 
 
 def warnings(run: Run) -> list[str]:
@@ -73,6 +83,21 @@ def figure_rows(s: dict[str, Any]) -> list[tuple[str, str]]:
             lengths("tracking_error_median_mm", "tracking_error_p95_mm"),
         ),
         *((f"From {BUDGET_CAUSES[key]}", millimetres(mm)) for key, mm in s["budget_mm"].items()),
+        *(_image_rows(s) if "image_ssim" in s else ()),
+    ]
+
+
+def _image_rows(s: dict[str, Any]) -> list[tuple[str, str]]:
+    def shown(key: str, form: str) -> str:
+        return "none" if s[key] is None else format(s[key], form)
+
+    lesions = shown("image_lesion_contrast", ".2f"), shown("image_still_lesion_contrast", ".2f")
+    return [
+        ("Image SSIM / NRMSE", f"{s['image_ssim']:.3f} / {s['image_nrmse']:.3f}"),
+        ("Image edge strength", f"{s['image_edge_strength']:.1%} of a still head's"),
+        ("Image ghost level", shown("image_ghost_level", ".2%")),
+        ("Image lesion contrast", "{} (still head {})".format(*lesions)),
+        ("Image SNR", shown("image_snr", ".1f")),
     ]
 
 

@@ -1,0 +1,100 @@
+"""Images beside their still reference, and CSF's signal from shot to shot."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+
+from motion_models.poses import Floats
+from twin.anatomy.grid import Image
+from twin.imaging.result import PLANE_AXES, Planes
+from twin.imaging.sampling import MIN_VOXELS
+from twin.report.plots import BLUE, GREY, INK, RED, WIDTH_INCHES, YELLOW, new_figure
+from twin.scanner.record import DUMMY, ScanRecord
+
+_ENDS = ("LR", "PA", "IS")
+_LONGEST_NAME = 18
+_GAIN = 4
+
+
+def plot_images(reference: Planes, arms: Mapping[str, Planes]) -> Figure:
+    """A row of three planes for the reference and for each arm, with that arm's difference.
+
+    All share the reference's grey scale. A single slice has only its own plane.
+    """
+    names = [name for name in PLANE_AXES if min(reference[name].shape) >= MIN_VOXELS]
+    sizes_mm = np.array([_size_mm(reference, name) for name in names])
+    widths = list(sizes_mm[:, 0] / sizes_mm[:, 1]) * 2
+    rows = len(arms) + 1
+    row_inches = min((WIDTH_INCHES - 0.4) / sum(widths), 3.2)
+    figure = Figure(figsize=(WIDTH_INCHES, row_inches * rows + 0.3))
+    left = 1 - row_inches * sum(widths) / WIDTH_INCHES
+    box = {"left": max(left / 2, 0.035), "top": 1 - 0.28 / figure.get_figheight(), "bottom": 0.002}
+    grid = figure.add_gridspec(
+        rows, len(widths), width_ratios=widths, wspace=0.02, hspace=0.02,
+        right=1 - max(left - box["left"], 0), **box,
+    )  # fmt: skip
+    white = float(reference["white"][0])
+    for row, (label, planes) in enumerate([("Still head", reference), *arms.items()]):
+        for column, name in enumerate(names):
+            axes = figure.add_subplot(grid[row, column])
+            shown = _show(axes, planes, name, planes[name], white)
+            if column == 0:
+                short = label if len(label) <= _LONGEST_NAME else f"{label[: _LONGEST_NAME - 1]}…"
+                axes.set_ylabel(short, fontsize=9)
+            if row == 0:
+                axes.set_title(name.capitalize())
+            else:
+                axes = figure.add_subplot(grid[row, len(names) + column])
+                _show(axes, planes, name, _GAIN * np.abs(planes[f"{name}_difference"]), white)
+    key = figure.add_subplot(grid[0, len(names) :])
+    key.set_axis_off()
+    key.text(0.5, 0.05, f"Difference from the still head, × {_GAIN}, without noise", ha="center")
+    bar = key.inset_axes((0.15, 0.7, 0.7, 0.1))
+    figure.colorbar(shown, bar, orientation="horizontal", label="Signal (share of water's M0)")
+    return figure
+
+
+def _size_mm(planes: Planes, name: str) -> Floats:
+    return np.delete(planes["voxel_mm"], PLANE_AXES[name]).astype(float) * planes[name].shape
+
+
+def _show(axes: Axes, planes: Planes, name: str, values: Image, white: float) -> AxesImage:
+    width_mm, height_mm = _size_mm(planes, name)
+    axes.set(xticks=[], yticks=[], frame_on=False)
+    across, up = (_ENDS[axis] for axis in range(3) if axis != PLANE_AXES[name])
+    places = ((0.04, 0.5), (0.96, 0.5), (0.5, 0.045), (0.5, 0.945))
+    for letter, (x, y) in zip(across + up, places, strict=True):
+        axes.text(
+            x,
+            y,
+            letter,
+            color=YELLOW,
+            size=7,
+            ha="center",
+            va="center",
+            transform=axes.transAxes,
+        )
+    extent = (0, width_mm, 0, height_mm)
+    return axes.imshow(
+        values.T, "gray", vmin=0, vmax=white, origin="lower", extent=extent, interpolation="none"
+    )
+
+
+def plot_csf(record: ScanRecord, csf_signal: Floats) -> Figure:
+    """CSF's signal in each train that acquired data."""
+    figure = new_figure(2.4)
+    axes = figure.subplots()
+    trains = record.trains
+    replaced = (trains.shot != DUMMY) & ~trains.kept
+    axes.axhline(0, color=INK, linewidth=0.6)
+    axes.axhspan(-10, 10, color=GREY, alpha=0.2, linewidth=0, label="within 10%")
+    for rows, colour, name in ((trains.kept, BLUE, "kept"), (replaced, RED, "replaced")):
+        times_s = trains.start_us[rows] / 1e6
+        axes.plot(times_s, 100 * csf_signal[rows], "o", ms=3.5, color=colour, label=name)
+    axes.set(xlim=(0, record.end_us / 1e6), xlabel="Scan time (s)")
+    axes.set_ylabel("CSF (% of white matter)")
+    figure.legend(loc="outside upper center", ncols=3)
+    return figure
