@@ -18,8 +18,8 @@ from twin.registration.cnn.sittings import Sitting
 from twin.registration.cnn.stage import Scale, Stage
 from twin.registration.cnn.tensors import normalised, separable, tensor
 
-_COARSE = Scale(sigma_voxels=1.54, least_sigma_mm=9.0, points=800, curved=False)
-_FINE = Scale(sigma_voxels=0.7, least_sigma_mm=1.8, points=4000, curved=True)
+_COARSE = Scale(sigma_voxels=1.54, least_sigma_mm=9.0, points=600, curved=False)
+_FINE = Scale(sigma_voxels=0.7, least_sigma_mm=1.8, points=3600, curved=True)
 _STEPS, _LONG_STEPS = (4, 2), (20, 8)
 _REACH = 3
 _OUTPUT_SCALE = 0.3
@@ -44,17 +44,17 @@ class FeatureNetwork(Network):
         self.taps = nn.Parameter(torch.zeros(3, _REACH))
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The features and the weights of normalised images, each in their shape."""
-        # One image at a time stays in the processor's cache.
-        outputs = torch.stack([self._convolved(image) for image in images.unbind()])
-        correction, trust = (part.reshape(images.shape) for part in outputs.unbind(1))
+        """The features and the log weights of normalised images, each in their shape."""
+        # One image at a time stays in the cache, and the kernels are quicker with y last than z.
+        outputs = torch.stack([self._convolved(image) for image in images.mT.unbind()])
+        correction, trust = (part.reshape(images.mT.shape).mT for part in outputs.unbind(1))
         filters = [
             torch.eye(count, device=images.device)
             + _differences(count, images.device) @ (_OUTPUT_SCALE * taps)
             for count, taps in zip(images.shape[1:], self.taps, strict=True)
         ]
         features = images * images.sqrt() + _OUTPUT_SCALE * correction
-        return separable(features, filters), trust.clamp(-6, 6).exp()
+        return separable(features, filters), trust
 
     def _convolved(self, image: Tensor) -> Tensor:
         """(2, voxels). PyTorch keeps its fast kernels for batches, so the image goes as halves."""
@@ -63,16 +63,16 @@ class FeatureNetwork(Network):
         halves = torch.stack([padded[: half + 2 * halo], padded[half:]])
         hidden = halves[..., None].permute(0, 4, 1, 2, 3)
         for layer in self.layers:
-            hidden = nn.functional.silu(layer(hidden))
+            hidden = nn.functional.silu(layer(hidden), inplace=not torch.is_grad_enabled())
         return (self.mix @ hidden.permute(0, 2, 3, 4, 1).flatten(0, 3).T)[:, : image.numel()]
 
     def against(self, reference: Tensor, geometry: Geometry) -> Aligner:
         stages = [_stage(geometry, scale, self.device) for scale in (_COARSE, _FINE)]
         image = normalised(reference)
-        features, weights = self(image)
+        features, trust = self(image)
         templates = [
-            stages[0].template(stages[0].spline(image), torch.ones_like(image)),
-            stages[1].template(stages[1].spline(features), weights),
+            stages[0].template(stages[0].spline(image), torch.zeros_like(image)),
+            stages[1].template(stages[1].spline(features), trust),
         ]
 
         def align(moving: Tensor, start: Tensor | None = None) -> Estimate:
@@ -83,8 +83,9 @@ class FeatureNetwork(Network):
             for stage, template, view, count in zip(stages, templates, seen, counts, strict=True):
                 spline = stage.spline(view)
                 for _ in range(count):
-                    poses, figures, _ = stage.step(template, spline, poses)
-            return Estimate(poses, figures)
+                    step = stage.step(template, spline, poses)
+                    poses = step.poses
+            return Estimate(poses, step.figures())
 
         return align
 
@@ -102,17 +103,18 @@ class FeatureNetwork(Network):
         start = truth @ from_euler(rng.normal(0, 0.12, (len(truth), 6)))
 
         stage = _stage(sitting.geometry, _FINE, self.device)
-        features, weights = self(normalised(tensor(sitting.images[chosen], self.device)))
+        features, trust = self(normalised(tensor(sitting.images[chosen], self.device)))
         spline = stage.spline(features)
-        template = stage.template(spline, weights)
+        template = stage.template(spline, trust)
         step = stage.step(template, spline.roll(-1, 0), tensor(start, self.device))
         error = (step.poses - tensor(truth, self.device)).square()
         squared_mm = error[:, :3, 3].sum(1) + RADIUS_MM**2 / 2 * error[:, :3, :3].sum((1, 2))
 
         at = template.points_mm[:, :3] / _BLOCK_MM + tensor(rng.random((3, 1)), self.device)
         x, y, z = (at.floor().long() % _BLOCKS).split(1, 1)
-        blocks = ((x * _BLOCKS + y) * _BLOCKS + z).expand_as(step.pulls_mm)
-        pulls_mm = error.new_zeros(len(truth), 6, _BLOCKS**3).scatter_add(2, blocks, step.pulls_mm)
+        pulls_mm = step.pulls_mm()
+        blocks = ((x * _BLOCKS + y) * _BLOCKS + z).expand_as(pulls_mm)
+        pulls_mm = error.new_zeros(len(truth), 6, _BLOCKS**3).scatter_add(2, blocks, pulls_mm)
         return (squared_mm + _BLOCK_SHARE * pulls_mm.square().sum((1, 2)) + 1e-4).log().mean()
 
 
@@ -120,6 +122,7 @@ _stage = lru_cache(maxsize=16)(Stage)
 
 
 @lru_cache(maxsize=32)
+@torch.inference_mode(False)  # Training may share the result.
 def _differences(count: int, device: torch.device) -> Tensor:
     """(count, count, reach): second differences, whose sums are the even filters of unit gain."""
     eye, at = np.eye(count), np.arange(count)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -46,8 +46,10 @@ class Network(nn.Module, ABC):
         """The loss of one batch drawn from these sittings."""
 
 
-def device_named(name: Literal["auto", "cpu", "cuda"]) -> torch.device:
+def device_named(name: str) -> torch.device:
     """`auto` is a CUDA GPU where there is one."""
+    if name not in ("auto", "cpu", "cuda"):
+        raise InputError(f"unknown device '{name}'; choose from: auto, cpu, cuda")
     if name != "cpu" and torch.cuda.is_available():
         return torch.device("cuda")
     if name == "cuda":

@@ -14,7 +14,7 @@ MAX_SITTINGS = 32
 
 _REGRESSOR = {"steps": 6000, "learning_rate": 0.003, "depth": 4, "sittings": 12}
 _DEFAULTS: dict[str, dict[str, Any]] = {
-    "features": {"steps": 6000, "learning_rate": 0.01, "depth": 2, "sittings": 6},
+    "features": {"steps": 4000, "learning_rate": 0.01, "depth": 2, "sittings": 6},
     "two-branch": _REGRESSOR,
     "subtraction": _REGRESSOR,
     "unsupervised": _REGRESSOR,
@@ -55,6 +55,11 @@ class Recipe(Settings):
     series: tuple[Path, ...] = ()
     """4D NIfTI files to learn from, in place of rendered navigators."""
 
+    @property
+    def trial_steps(self) -> int:
+        """A trial of a search is a tenth of a training."""
+        return -(-self.steps // 10)
+
     @model_validator(mode="before")
     @classmethod
     def _fill_in(cls, keys: Any) -> Any:
@@ -69,8 +74,6 @@ class Recipe(Settings):
                 f"{self.model} learns from true poses, and a series has none;"
                 " train the model unsupervised"
             )
-        if self.series and self.augment != "rendered":
-            raise ValueError("a series is learned as it is; leave out --augment")
         if self.model != "features" and self.depth < 3:
             raise ValueError(f"{self.model} needs a depth of at least 3")
         return self

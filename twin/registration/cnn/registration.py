@@ -54,7 +54,7 @@ class CnnRegistration(ImageRegistration):
             return Result(
                 None, f"the image has {upright.geometry}, the reference {self._reference.geometry}"
             )
-        with one_torch_thread(), torch.no_grad():
+        with one_torch_thread(), torch.inference_mode():
             image = self._batch(upright.data)
             first = self._judge(self._aligner(image), upright)
             if first.pose is not None:

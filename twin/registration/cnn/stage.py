@@ -26,6 +26,9 @@ _AT_KNOT = np.array([[1 / 6, 4 / 6, 1 / 6], [-1 / 2, 0, 1 / 2], [1, -2, 1]])
 # Its four taps at a fraction t past a knot, from 1, t, t² and t³.
 _TAPS = np.array([[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]]) / 6
 _GAIN = 6
+_FADE_SIGMAS = 0.65
+_SIGMA_PER_KNOT = 0.64
+_CURVED_GAIN_RIDGE = 0.1
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,6 @@ class Scale:
     points: int
     curved: bool
     """Whether the model has a quadratic gain and a change of blur."""
-    fade: float = 0.65
-    ridge: float = 0.1
 
 
 class Template(NamedTuple):
@@ -49,14 +50,40 @@ class Template(NamedTuple):
     weights: Tensor
 
 
-class Step(NamedTuple):
-    """The outcome of one solve."""
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One solve: the better poses, and what its fit can be judged from."""
 
     poses: Tensor
-    figures: Tensor
-    """(batch, 4), in the order of `twin.registration.level.Fit`."""
-    pulls_mm: Tensor
-    """(batch, 6, n): how far the misfit at each point pulls the shifts and the turns' arcs."""
+    template: Template
+    values: Tensor
+    weights: Tensor
+    solved: Tensor
+    """(batch, term, 7): the terms, then the pose's columns of the inverse normal matrix."""
+    gain: Tensor
+
+    def figures(self) -> Tensor:
+        """(batch, 4), in the order of `twin.registration.level.Fit`."""
+        total = self.weights.sum((1, 2))
+        misfit = (self.weights * self._left().square()).sum((1, 2))
+        mean = (self.weights * self.values).sum((1, 2)) / total
+        variance = (self.weights * (self.values - mean[:, None, None]).square()).sum((1, 2))
+        spread = (self.solved[:, :6, 1:] * torch.eye(6, device=total.device)).sum((1, 2))
+        figures = [
+            self.solved[:, :6, 0].square().sum(1).sqrt() / self.gain.abs(),
+            total / self.template.weights.sum((1, 2)),
+            torch.where(self.gain > 0, misfit / variance, 1.0),
+            (misfit / total * spread).sqrt() / self.gain.abs(),
+        ]
+        return torch.stack(figures, 1)
+
+    def pulls_mm(self) -> Tensor:
+        """(batch, 6, n): how far the misfit at each point pulls the shifts and the turns' arcs."""
+        leverage = self.solved[:, :, 1:].mT @ self.template.columns
+        return leverage * (self.weights * self._left() / self.gain[:, None, None])
+
+    def _left(self) -> Tensor:
+        return self.values - self.solved[:, :, :1].mT @ self.template.columns
 
 
 class Stage:
@@ -66,7 +93,7 @@ class Stage:
         voxel_mm, matrix = np.array(geometry.voxel_mm), np.array(geometry.matrix)
         sigmas = np.maximum(scale.sigma_voxels, scale.least_sigma_mm / voxel_mm)
         axes = [
-            (int(count), float(sigma), max(1, int(sigma / 0.64)))
+            (int(count), float(sigma), max(1, int(sigma / _SIGMA_PER_KNOT)))
             for count, sigma in zip(matrix, sigmas, strict=True)
         ]
         counts = np.array([len(knots(count, stride)) for count, _, stride in axes])
@@ -91,7 +118,7 @@ class Stage:
             for count, _, stride in axes
         ]
         self._stencils = tensor([stencil(), *slopes, *(stencil(*two) for two in _PAIRS)], device)
-        self._around, self._cell = block(3), block(4)
+        self._around, self._plane, self._x_stride = block(3), block(4)[:16], int(strides[0])
         self._taps = tensor(_TAPS, device)
         self._strides = tensor(strides, device)
         self._firsts = torch.tensor(strides @ indices, device=device)
@@ -99,11 +126,11 @@ class Stage:
         self._per_mm = (1 / spacing_mm).tolist()
         self._knots_from_mm = tensor(np.c_[np.diag(1 / spacing_mm), (counts - 1) / 2], device)
         self._last = tensor(counts[:, None] - 1, device)
-        self._fade = tensor((scale.fade * sigmas * voxel_mm / spacing_mm)[:, None], device)
-        self._trust = self._inside(tensor(indices, device)[None])[:, 0]
+        self._fade = tensor((_FADE_SIGMAS * sigmas * voxel_mm / spacing_mm)[:, None], device)
+        self._kept = self._inside(tensor(indices, device)[None])[0, 0]
         self._count = min(scale.points, int(counts.prod()) // 3)
         # A fat layer is nearly a sphere, so a freely curved gain could pass for a turn.
-        ridge = [0] * 11 + ([scale.ridge] * 6 + [0] * 6) * scale.curved
+        ridge = [0] * 11 + ([_CURVED_GAIN_RIDGE] * 6 + [0] * 6) * scale.curved
         self._ridge = tensor(np.diag(ridge), device)
         self._pose_terms = tensor(np.eye(len(ridge), 6), device)
 
@@ -111,8 +138,8 @@ class Stage:
         """The blurred (batch, x, y, z) features as the coefficients of a cubic spline."""
         return separable(features, self._matrices)
 
-    def template(self, spline: Tensor, weights: Tensor) -> Template:
-        """The reference's part of the least squares. `weights` has one for each voxel."""
+    def template(self, spline: Tensor, trust: Tensor) -> Template:
+        """The reference's part of the least squares. `trust` is each voxel's log weight."""
         chosen = self._steepest(spline.detach())
         points_mm = self._knots_mm.T[chosen].transpose(1, 2).contiguous()
         found = self._stencils @ _read(spline, self._firsts[chosen][:, None] + self._around)
@@ -123,8 +150,8 @@ class Stage:
         if self._scale.curved:
             squares = torch.cat([arm * arm, arm * arm.roll(1, 1)], 1)
             columns += [value * squares, curvature]
-        trusted = separable(weights, self._nearest).flatten(1) * self._trust
-        return Template(points_mm, torch.cat(columns, 1), trusted.gather(1, chosen)[:, None])
+        weights = _read(separable(trust, self._nearest), chosen).clamp(-6, 6).exp()
+        return Template(points_mm, torch.cat(columns, 1), (weights * self._kept[chosen])[:, None])
 
     def step(self, template: Template, spline: Tensor, poses: Tensor) -> Step:
         """One Gauss-Newton step from `poses`."""
@@ -141,28 +168,14 @@ class Stage:
         # The mean gain over the points, which is not the gain at the origin.
         gain = (normal[:, _GAIN, _GAIN:] * terms[:, _GAIN:, 0]).sum(1) / normal[:, _GAIN, _GAIN]
         change = terms[:, :6, 0] / gain[:, None]
-
-        total = weights.sum((1, 2))
-        left = values - terms.mT @ columns
-        misfit = (weights * left * left).sum((1, 2))
-        mean = (weights * values).sum((1, 2)) / total
-        variance = (weights * (values - mean[:, None, None]) ** 2).sum((1, 2))
-        spread = (solved[:, :, 1:] * self._pose_terms).sum((1, 2))
-        figures = [
-            (change * change).sum(1).sqrt(),
-            total / template.weights.sum((1, 2)),
-            torch.where(gain > 0, misfit / variance, 1.0),
-            (misfit / total * spread).sqrt() / gain.abs(),
-        ]
         better = poses @ poses_of(-change[:, :3], -change[:, 3:] / RADIUS_MM)
-        pulls_mm = solved[:, :, 1:].mT @ weighted * (left / gain[:, None, None])
-        return Step(better, torch.stack(figures, 1).detach(), pulls_mm)
+        return Step(better, template, values, weights, solved, gain)
 
     def _steepest(self, spline: Tensor) -> Tensor:
         x = (spline[:, 2:, 1:-1, 1:-1] - spline[:, :-2, 1:-1, 1:-1]) * self._per_mm[0]
         y = (spline[:, 1:-1, 2:, 1:-1] - spline[:, 1:-1, :-2, 1:-1]) * self._per_mm[1]
         z = (spline[:, 1:-1, 1:-1, 2:] - spline[:, 1:-1, 1:-1, :-2]) * self._per_mm[2]
-        steepness = (x * x + y * y + z * z).flatten(1) * self._trust
+        steepness = (x * x + y * y + z * z).flatten(1) * self._kept
         return steepness.topk(self._count, sorted=False).indices
 
     def _inside(self, at: Tensor) -> Tensor:
@@ -175,8 +188,14 @@ class Stage:
         cells = within.floor()
         t = within - cells
         taps = self._taps @ torch.stack([torch.ones_like(t), t, t * t, t * t * t], 2)
-        values = _read(spline, (self._strides @ cells).long()[:, None] + self._cell)
-        for axis in range(3):
+        firsts = (self._strides @ cells).long()[:, None]
+        # A plane of taps at a time stays in the processor's cache.
+        indices, flat = firsts + self._plane, spline.flatten(1)
+        values = _read(flat, indices) * taps[:, 0, :1]
+        for x in range(1, 4):
+            plane = _read(flat[:, x * self._x_stride :], indices)
+            values = values.addcmul(plane, taps[:, 0, x : x + 1])
+        for axis in (1, 2):
             values = (values.unflatten(1, (4, -1)) * taps[:, axis, :, None]).sum(1)
         return values
 

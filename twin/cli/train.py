@@ -1,0 +1,148 @@
+"""`twin train`."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from twin.cli.options import Force, Json, OutFolder, Set
+
+if TYPE_CHECKING:
+    from twin.registration.cnn.recipe import Recipe
+
+
+def train(
+    model: Annotated[
+        str,
+        typer.Argument(
+            help="features, two-branch, subtraction or unsupervised; to export, also a file."
+        ),
+    ] = "features",
+    steps: Annotated[int | None, typer.Option(help="By default, the shipped model's.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Seeds the weights and the data.")] = None,
+    augment: Annotated[
+        str | None, typer.Option(help="rendered, or resampled as in the thesis.")
+    ] = None,
+    series: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="SERIES.nii", help="Learn from your own navigators; may be repeated."),
+    ] = None,
+    search: Annotated[
+        int, typer.Option(metavar="N", min=0, max=1000, help="First try N sets of hyperparameters.")
+    ] = 0,
+    overrides: Set = None,
+    export: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.onnx", help="Export it. Alone, this trains nothing."),
+    ] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    out: OutFolder = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Train a registration network, or export one. Repeat a stopped command to resume it."""
+    from twin import results
+    from twin.errors import InputError
+    from twin.registration.cnn.extras import require
+    from twin.registration.cnn.settings import model_named
+    from twin.report.console import say
+    from twin.scenario.overrides import parse_assignments
+
+    try:
+        source = model_named(model)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    named = {"steps": steps, "seed": seed, "augment": augment and augment.lower()}
+    options = {key: value for key, value in named.items() if value is not None}
+    changes = (
+        options | dict(parse_assignments(overrides or [])) | ({"series": series} if series else {})
+    )
+    if search:
+        require("--search")
+    if export:
+        require("--export")
+        if export.suffix.lower() != ".onnx":
+            raise InputError(f"--export {export}: name a file that ends in .onnx")
+        results.check_file(export, force)
+    if changes or search or out or not export:
+        if isinstance(source, Path):
+            raise InputError(f"{source}: a file can only be exported; to train, name a model")
+        words = ["twin", "train", source]
+        words += [f"--{key}={value}" for key, value in options.items()]
+        words += [f"--set={text}" for text in overrides or []]
+        words += [f"--series={path.name}" for path in series or []]
+        words += [f"--search={search}"] if search else []
+        recipe = _recipe(source, changes)
+        source = _train(
+            recipe, shlex.join(words), set(changes), search, device, out, force, as_json
+        )
+    if export:
+        from twin.registration.cnn.export import export_onnx
+        from twin.registration.cnn.model import load_model
+        from twin.registration.cnn.network import device_named
+
+        with results.new_file(export, force) as draft:
+            gap_mm = export_onnx(load_model(source, device_named("cpu")), draft)
+        say(f"Wrote {export}; ONNX Runtime is within {gap_mm:.1g} mm of PyTorch.", stderr=as_json)
+
+
+def _recipe(name: str, changes: dict[str, Any]) -> "Recipe":
+    from pydantic import ValidationError
+
+    from twin.errors import InputError
+    from twin.registration.cnn.recipe import Recipe
+    from twin.scenario.messages import explain
+    from twin.scenario.overrides import override
+
+    keys = override({}, changes)
+    known = [key for key in Recipe.model_fields if key not in ("model", "series")]
+    for key in keys.keys() - {*known, "series"}:
+        raise InputError(f"--set {key}: unknown key; the keys are {', '.join(known)}")
+    if "series" in keys and (unused := keys.keys() & {"navigator", "augment", "anatomy", "heads"}):
+        raise InputError(f"a series is learned as it is; leave out {', '.join(sorted(unused))}")
+    try:
+        return Recipe.model_validate(keys | {"model": name})
+    except ValidationError as error:
+        path, problem = explain(error, keys)
+        raise InputError(": ".join(filter(None, (".".join(path), problem)))) from None
+
+
+def _train(
+    recipe: "Recipe",
+    command: str,
+    fixed: set[str],
+    trials: int,
+    device: str,
+    out: Path | None,
+    force: bool,
+    as_json: bool,
+) -> Path:
+    from twin import results
+    from twin.registration.cnn.job import MODEL_FILE, Job
+    from twin.registration.cnn.network import device_named
+    from twin.report.console import progress_bar, say
+    from twin.report.loss_plot import loss_svg
+    from twin.report.training_text import print_training
+
+    where = device_named(device)
+    folder = out or results.default_folder(recipe.model)
+    job = Job(recipe, trials, folder, force)
+    state = job.checkpoint
+    if state.step or state.trials:
+        after = f" after {len(state.trials)} trials" if state.trials else ""
+        say(f"Resuming {state.path} at step {state.step}{after}.", stderr=True)
+    elif not out:
+        say(f"If it stops, resume with the same options and --out {folder}", stderr=True)
+    with progress_bar(f"Training {recipe.model}") as progress:
+        trained = job.run(command, fixed, where, progress)
+    with results.new_folder(folder, force) as draft:
+        (draft / "loss.svg").write_bytes(loss_svg(recipe.model, trained.history, trained.trials))
+        trained.write(draft)
+    state.path.unlink(missing_ok=True)
+    if as_json:
+        typer.echo(results.summary_json(trained.summary()), nl=False)
+    else:
+        print_training(trained.summary())
+    say(f"Model: {folder / MODEL_FILE}\nCurves: {folder / 'loss.svg'}", stderr=as_json)
+    return folder / MODEL_FILE
