@@ -23,6 +23,7 @@ from twin.cli import (
     size,
     sweep,
     trace,
+    train,
 )
 
 COMMANDS: dict[str, Callable[..., None]] = {
@@ -38,6 +39,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "sweep": sweep.sweep,
     "size": size.size,
     "profile": profile.profile,
+    "train": train.train,
 }
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
