@@ -11,11 +11,10 @@ from skimage.filters import threshold_multiotsu
 
 from motion_models.poses import Floats
 from twin.anatomy.grid import Grid, Image
-from twin.anatomy.head import CROWN_MM
+from twin.anatomy.outline import centred_grid, neck_fade
 
 _CSF_LAYER_MM = 2.5
 _LINING_MM = 2.0
-_NECK_FADE_MM = 8.0
 
 
 def tissue_fractions(t1: Image, brain: NDArray[np.bool_], voxel_mm: Floats) -> dict[str, Image]:
@@ -41,8 +40,7 @@ def tissue_fractions(t1: Image, brain: NDArray[np.bool_], voxel_mm: Floats) -> d
 
     fat = _ramp(t1, grey, grey + 0.62 * white)
     soft = _ramp(t1, 0.6 * csf, 0.85 * grey)
-    # A neck cut square would put a streak along kz that no real head has.
-    neck = _ramp((np.arange(t1.shape[2]) + 0.5) * voxel_mm[2], 0, _NECK_FADE_MM)
+    neck = neck_fade(t1.shape[2], voxel_mm[2])
     return {
         "fat": neck * (1 - cranium) * fat,
         "white": neck * cranium * solid * myelin,
@@ -53,14 +51,9 @@ def tissue_fractions(t1: Image, brain: NDArray[np.bool_], voxel_mm: Floats) -> d
 
 
 def placed_grid(fractions: dict[str, Image], voxel_mm: Floats) -> Grid:
-    """The grid that centres a head in the bore, with its crown at the usual height."""
-    body = np.sum(list(fractions.values()), axis=0) > 0.5
-    spans = []
-    for across in ((1, 2), (0, 2), (0, 1)):
-        area = body.sum(across)
-        spans.append(np.flatnonzero(area > 0.01 * area.max())[[0, -1]])
-    anchor = np.array([spans[0].mean(), spans[1].mean(), spans[2][1]])
-    return Grid(body.shape, voxel_mm, np.array([0, 0, CROWN_MM]) - np.rint(anchor) * voxel_mm)
+    """The centred grid, moved so that a voxel's centre lies at the isocentre."""
+    grid = centred_grid(fractions, voxel_mm)
+    return Grid(grid.shape, voxel_mm, np.rint(grid.origin_mm / voxel_mm) * voxel_mm)
 
 
 def _pure_intensities(brain: Image) -> tuple[float, float, float]:
@@ -68,7 +61,7 @@ def _pure_intensities(brain: Image) -> tuple[float, float, float]:
     dark, bright = threshold_multiotsu(brain, classes=3)
     grey = np.median(brain[(brain > dark) & (brain <= bright)])
     white = np.percentile(brain[brain > bright], 65)
-    return float(np.percentile(brain, 1)), float(grey), float(white)
+    return float(max(np.percentile(brain, 1), 0.1 * grey)), float(grey), float(white)
 
 
 def _ramp(values: Image | Floats, zero_at: float, one_at: float) -> Image:

@@ -1,15 +1,22 @@
 """The `head` section."""
 
 from abc import abstractmethod
-from functools import cache
+from collections import Counter
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self
+
+from pydantic import field_validator, model_validator
 
 from motion_models.settings import Settings
-from twin.anatomy.head import Head
+from twin.anatomy.head import TISSUES, Head
+from twin.errors import InputError
 from twin.kinds import Kinds
 
 COLIN27_FILE = Path(__file__).with_name("colin27.npz")
+
+_LEAST_FAT = 0.02
+"""Below this share of a head, fat gives less of a fat navigator's signal than water does."""
 
 
 class HeadSettings(Settings):
@@ -20,6 +27,10 @@ class HeadSettings(Settings):
     @abstractmethod
     def load(self) -> Head:
         """The head. Equal settings give the same object, so what is derived from it is reused."""
+
+    def load_for(self, navigator: Literal["fat", "water"]) -> Head:
+        """The head, unless that kind of navigator would track something that it does not show."""
+        return self.load()
 
 
 class Colin27Settings(HeadSettings):
@@ -38,4 +49,105 @@ def _colin27() -> Head:
     return head
 
 
-KINDS: Kinds[HeadSettings] = Kinds(HeadSettings, "colin27", {"colin27": Colin27Settings})
+class Tissues(Settings):
+    """The labels of each tissue: a number or a list."""
+
+    fat: tuple[int, ...] = ()
+    """Scalp, orbital and marrow fat."""
+    white: tuple[int, ...] = ()
+    """White matter."""
+    grey: tuple[int, ...] = ()
+    """Grey matter."""
+    csf: tuple[int, ...] = ()
+    """Cerebrospinal fluid."""
+    other: tuple[int, ...] = ()
+    """Skin, muscle and other soft tissue."""
+    air: tuple[int, ...] = ()
+    """Whatever gives no signal, such as bone. 0 is air unless a tissue lists it."""
+
+    @field_validator("*", mode="before", json_schema_input_type=int | tuple[int, ...])
+    @classmethod
+    def _one_label_is_a_list(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, int) else value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_direction(cls, keys: Any) -> Any:
+        if isinstance(keys, dict) and any(str(key).isdecimal() for key in keys):
+            raise ValueError("put the tissue first, as in {fat: 1, white: [2, 41]}")
+        return keys
+
+    @model_validator(mode="after")
+    def _check_distinct(self) -> Self:
+        counts = Counter(label for _, labels in self for label in set(labels))
+        if twice := [label for label, count in counts.items() if count > 1]:
+            raise ValueError(f"label {twice[0]} is given to two tissues; keep one")
+        return self
+
+
+class HeadFile(HeadSettings):
+    """A head from a NIfTI file, in any orientation. It is centred in the scanner."""
+
+    kind: Literal["file"] = "file"
+    path: Path
+    """A `.nii` or `.nii.gz` file of one volume."""
+    contains: Literal["labels", "fat", "t1"]
+    """Tissue labels, a fat image, or a T1-weighted head from which the tissues are estimated."""
+    tissues: Tissues | None = None
+    """With `contains: labels`: the labels of each tissue."""
+
+    @model_validator(mode="after")
+    def _check_tissues(self) -> Self:
+        if self.contains == "labels" and self.tissues is None:
+            raise ValueError("contains: labels needs tissues, as in {fat: 1, white: [2, 41]}")
+        if self.contains != "labels" and self.tissues is not None:
+            raise ValueError(f"tissues has no effect with contains: {self.contains}; leave it out")
+        return self
+
+    def load(self) -> Head:
+        if not self.path.is_file():
+            raise InputError(f"{self.path}: no such file; check head.path")
+        status = self.path.stat()
+        return _read(self, status.st_size, status.st_mtime_ns)
+
+    def load_for(self, navigator: Literal["fat", "water"]) -> Head:
+        head = self.load()
+        if navigator == "water" and self.contains == "fat":
+            raise InputError(
+                f"{self.path}: a fat image does not hold what a water navigator sees; use "
+                "navigator: fat, or a head of labels or T1 weighting"
+            )
+        if navigator == "fat" and (share := _share_of_fat(head)) < _LEAST_FAT:
+            raise InputError(
+                f"{self.path}: {share:.1%} of this head is fat, as after skull stripping or fat "
+                "suppression, so a fat navigator would track its own leftover water signal; give "
+                "a head with its scalp fat, or use navigator: water"
+            )
+        return head
+
+    def assumptions(self) -> list[str]:
+        return {
+            "labels": [],
+            "fat": ["The head is a fat image, and all inside its scalp is one uniform tissue."],
+            "t1": ["The head's tissues, fat included, are estimated from T1-weighted intensities."],
+        }[self.contains]
+
+
+@lru_cache(maxsize=4)
+def _read(settings: HeadFile, size: int, changed_ns: int) -> Head:
+    from twin.anatomy.from_file import head_from_fat, head_from_labels, head_from_t1
+
+    if settings.tissues is not None:
+        return head_from_labels(settings.path, dict(settings.tissues))
+    return (head_from_fat if settings.contains == "fat" else head_from_t1)(settings.path)
+
+
+@lru_cache(maxsize=4)
+def _share_of_fat(head: Head) -> float:
+    volumes = head.parts.sum(axis=(1, 2, 3), dtype=float)
+    return float(volumes[TISSUES.index("fat")] / volumes.sum())
+
+
+KINDS: Kinds[HeadSettings] = Kinds(
+    HeadSettings, "colin27", {"colin27": Colin27Settings, "file": HeadFile}
+)

@@ -1,0 +1,151 @@
+"""A head in any orientation and voxel size, brought onto cubic voxels along x, y and z."""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from nibabel.affines import apply_affine
+from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from motion_models.poses import Floats
+from twin.anatomy.grid import Grid, Image
+from twin.anatomy.nifti import NiftiFile
+from twin.errors import InputError
+
+MAX_VOXELS = 150_000_000
+MAX_SIDE = 1024
+MAX_VOXEL_MM = 8
+
+_HEAD_MM = (60, 320)
+_HEIGHT_MM = 240
+_MARGIN_MM = 10
+_BINNED_MM = 1.3
+_SLAB_VOXELS = 2_000_000
+
+Channels = Callable[[Image], Iterable[NDArray[Any]]]
+"""Turns a slab of the file's voxels into one or more images that may be averaged."""
+
+
+def read_upright(path: Path, channels: Channels) -> tuple[list[Image], float]:
+    """Each channel in RAS order, cropped to the head, and their voxel size: 1 or 2 mm."""
+    file = NiftiFile(path)
+    if fault := _fault_of_shape(file.shape) or file.fault() or _fault_of_voxels(file):
+        raise InputError(f"{path}: {fault}")
+    images, affine = _binned(file, channels)
+    voxel_mm = 1.0 if file.voxel_mm.min() < 1.5 else 2.0
+    grid = _grid_around_head(path, images, affine, voxel_mm)
+    to_world = np.diag([*grid.voxel_mm, 1.0])
+    to_world[:3, 3] = grid.origin_mm
+    # The header's single precision must not blur a file that is upright already.
+    to_file = np.round(np.linalg.inv(affine) @ to_world, 4)
+    # Tissue maps must stay between 0 and 1; an image must stay as sharp as it is.
+    order = 0 if np.array_equal(to_file, np.rint(to_file)) else 1 if len(images) > 1 else 3
+    upright = []
+    while images:
+        upright.append(
+            ndimage.affine_transform(images.pop(0), to_file, 0, grid.shape, np.float32, order)
+        )
+
+    # A neck that is cut off has its cut at the array's edge, however the file was padded.
+    total = reduce(np.add, upright)
+    area = (total > _background_level(total)).sum(axis=(0, 1))
+    bottom = np.argmax(area > 0.1 * area.max())
+    bottom *= area[bottom : bottom + 3].max() > 0.3 * area.max()
+    return [image[:, :, bottom:] for image in upright], voxel_mm
+
+
+def _fault_of_shape(shape: tuple[int, ...]) -> str:
+    size = " × ".join(map(str, shape))
+    if len(shape) < 3 or min(shape[:3]) < 8 or math.prod(shape[3:]) != 1:
+        return f"it is {size}; a head is one volume with 8 voxels or more along each of three axes"
+    if math.prod(shape) > MAX_VOXELS or max(shape) > MAX_SIDE:
+        return (
+            f"it is {size}, and a head may have {MAX_VOXELS:,} voxels and {MAX_SIDE} along an "
+            "axis; crop or downsample it"
+        )
+    return ""
+
+
+def _fault_of_voxels(file: NiftiFile) -> str:
+    size = " × ".join(f"{length:.3g}" for length in file.voxel_mm)
+    if file.voxel_mm.max() > MAX_VOXEL_MM or (file.voxel_mm * file.shape[:3]).min() < _HEAD_MM[0]:
+        return (
+            f"with voxels of {size} mm it cannot show a whole head; give one of {_HEAD_MM[0]} mm "
+            f"or more along each axis, in voxels of at most {MAX_VOXEL_MM} mm"
+        )
+    volume = abs(np.linalg.det(np.nan_to_num(file.affine[:3, :3])))
+    if not np.isfinite(file.affine).all() or volume < 0.5 * file.voxel_mm.prod():
+        return "its affine does not span three axes; mend its sform"
+    return ""
+
+
+def _binned(file: NiftiFile, channels: Channels) -> tuple[list[Image], Floats]:
+    """Fine voxels are averaged slab by slab, so that the whole file is never in memory."""
+    orientation = io_orientation(file.affine)
+    bins = np.maximum(_BINNED_MM // file.voxel_mm, 1).astype(int)
+    shape, spare = np.divmod(file.shape[:3], bins)
+    first = spare * (orientation[:, 1] < 0)  # The same voxels are left over in every orientation.
+    (x, y, z), (nx, ny, _) = first, shape * bins
+    step = max(_SLAB_VOXELS // (nx * ny * bins[2]), 1)
+    images: list[Image] = []
+    for low in range(0, shape[2], step):
+        high = min(low + step, shape[2])
+        slab = file.read(slice(None), slice(None), slice(z + low * bins[2], z + high * bins[2]))
+        slab = slab.reshape(slab.shape[:3])[x : x + nx, y : y + ny]
+        slab = np.nan_to_num(slab, posinf=0, neginf=0)
+        parts = [_mean_of_bins(part, bins) for part in channels(slab)]
+        images = images or [np.empty(shape, np.float32) for _ in parts]
+        for image, part in zip(images, parts, strict=True):
+            image[:, :, low:high] = part
+    from_bins = np.diag([*bins, 1.0])
+    from_bins[:3, 3] = first + (bins - 1) / 2
+    affine = file.affine @ from_bins @ inv_ornt_aff(orientation, shape)
+    return [apply_orientation(image, orientation) for image in images], affine
+
+
+def _mean_of_bins(image: NDArray[Any], bins: NDArray[np.intp]) -> Image:
+    total = np.zeros(np.array(image.shape) // bins, np.float32)
+    for x, y, z in np.ndindex(*bins):
+        total += image[x :: bins[0], y :: bins[1], z :: bins[2]]
+    total /= bins.prod()
+    return total
+
+
+def _grid_around_head(path: Path, images: list[Image], affine: Floats, voxel_mm: float) -> Grid:
+    """Its voxels coincide with the file's where they can."""
+    stride = np.maximum(3 // np.linalg.norm(affine[:3, :3], axis=0), 1).astype(int)
+    coarse = np.sum([image[:: stride[0], :: stride[1], :: stride[2]] for image in images], axis=0)
+    coarse = ndimage.uniform_filter(coarse, 2)
+    parts, count = ndimage.label(coarse > _background_level(coarse))
+    if not count:
+        raise InputError(f"{path}: all its voxels are alike, so it shows no head; check the file")
+    sizes = np.bincount(parts.ravel())
+    sizes[0] = 0
+    points_mm = apply_affine(affine, np.argwhere((sizes > 0.05 * sizes.max())[parts]) * stride)
+    points_mm = points_mm[points_mm[:, 2] > points_mm[:, 2].max() - _HEIGHT_MM]
+    size_mm = np.ptp(points_mm[points_mm[:, 2] > points_mm[:, 2].max() - 140], axis=0)
+    if size_mm.min() < _HEAD_MM[0] or size_mm.max() > _HEAD_MM[1]:
+        raise InputError(
+            f"{path}: what it shows is {size_mm[0]:.0f} mm wide, {size_mm[1]:.0f} mm long and "
+            f"{np.ptp(points_mm[:, 2]):.0f} mm high, which is no head; mend its voxel size, or set "
+            "its background to 0"
+        )
+    reach_mm = np.array([_HEAD_MM[1] / 2, _HEAD_MM[1] / 2, np.inf])  # Shoulders are cut off.
+    middle_mm = np.median(points_mm, axis=0)
+    low_mm = np.maximum(points_mm.min(axis=0), middle_mm - reach_mm)
+    high_mm = np.minimum(points_mm.max(axis=0), middle_mm + reach_mm)
+    corner_mm = affine[:3, 3]
+    low = np.floor((low_mm - _MARGIN_MM - corner_mm) / voxel_mm + 1e-3)
+    high = np.floor((high_mm + _MARGIN_MM - corner_mm) / voxel_mm + 1e-3)
+    shape = tuple((high - low + 1).astype(int).tolist())
+    return Grid(shape, np.full(3, voxel_mm), corner_mm + low * voxel_mm)
+
+
+def _background_level(image: Image) -> float:
+    dark, bright = np.percentile(image[::2, ::2, ::2], [1, 99.5])
+    return float(dark + 0.12 * (bright - dark))
