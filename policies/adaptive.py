@@ -13,8 +13,8 @@ from policies.deferred import DeferredPolicy
 from policies.policy import Decision, Estimate, Policy, PolicySettings, ScanPlan, Train
 from policies.tracking_filter import TrackingFilter
 
-_PRICE = 1.85
-"""Tuned, with the exponents in `_price`, on the same subjects as the filter."""
+_PRICE = 5.2
+"""About the highest that leaves no more residual than imoco on the filter's tuning subjects."""
 
 
 class AdaptivePolicy(DeferredPolicy):
@@ -55,12 +55,12 @@ class AdaptivePolicy(DeferredPolicy):
     def _price(self, residual_mm: float) -> float:
         """The fall in a train's squared residual, in mm², that is worth one TR.
 
-        It is higher in a scan that is poor anyway, where that fall shows less. It is also higher
-        when navigators closely enclose the trains: each repeat is then better aimed, and the gain
-        is taken as a shorter scan.
+        That fall lowers the scan's RMS in inverse proportion to it, so every repeat buys the same.
+        The price is higher when navigators closely enclose the trains: repeats are then better
+        aimed, and the gain is taken as a shorter scan.
         """
-        scale = self._settings.threshold_mm**1.5 * math.sqrt(residual_mm)
-        return float(_PRICE * scale * statistics.median(self._chances) ** (2 / 3))
+        closeness: float = statistics.median(self._chances) ** (2 / 3)
+        return _PRICE * self._settings.threshold_mm * residual_mm * closeness
 
     def _unjudged_grade(self) -> float:
         return statistics.median(self._grades.values() or [0])

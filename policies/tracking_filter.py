@@ -16,6 +16,7 @@ _NOISE_MEMORY, _SURPRISE_MEMORY = 50, 10
 _OUTLIER = 9
 """Three standard deviations, squared: one jerk must not pass for lasting noise or unrest."""
 _NOISE_PER_ESTIMATE_MM = 0.02
+_NOISE_SHARE = 0.6
 _LEAST_GAIN = 0.2
 _SETTLED = 8
 
@@ -42,7 +43,9 @@ class TrackingFilter:
         measured = (to_vector(estimate) * _TO_MM).tolist()
         noise = self._noise(measured)
         misses = [new - old for new, old in zip(measured, self._filtered, strict=True)]
-        gains = self._gains(misses, noise)
+        # Even the quietest axis of a head that has moved holds some motion.
+        share = _NOISE_SHARE if self._has_left else 1
+        gains = self._gains(misses, [share * r for r in noise])
         self._filtered = [x + k * v for x, k, v in zip(self._filtered, gains, misses, strict=True)]
         return from_vector(self._belief(noise) * np.array(self._filtered) / _TO_MM)
 
@@ -84,6 +87,8 @@ class TrackingFilter:
 
         The reference's own noise offsets every estimate alike, and no averaging removes that.
         """
-        distance = sum(x * x / r for x, r in zip(self._filtered, noise, strict=True)) / 6
+        # Here an axis may be noisier than the quietest, as it is when voxels are not cubes.
+        spreads = (min(max(step, r), 6 * r) for step, r in zip(self._steps, noise, strict=True))
+        distance = sum(x * x / r for x, r in zip(self._filtered, spreads, strict=True)) / 6
         self._has_left |= distance > 8 and self._count > _SETTLED
         return 1.0 if self._has_left else min(max(distance / 2 - 1, 0), 1)

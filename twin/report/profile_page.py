@@ -68,7 +68,7 @@ def _plot(s: Summary) -> Figure:
 def write_profile_report(s: Summary, folder: Path) -> None:
     """Write `report.html` and its plot."""
     block = dump_yaml({"registration": s["stand_in"]})
-    text = f"Paste {STAND_IN} into a scenario. The option --latency-log of twin size reads {LATENCY_LOG}."
+    text = f"Paste {STAND_IN} into a scenario. To size the lead time, use {LATENCY_LOG}."
     sections = [
         Section("Against the size of the motion", plot=Plot("profile", partial(_plot, s))),
         Section("Figures", "Pairs are in the order of the plots' legends.", table=_table(s)),

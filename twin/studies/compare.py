@@ -48,7 +48,9 @@ def ranked(figures: Figures, among: Container[int] | None = None) -> list[dict[s
         n: tuple(round(cells[n]["figures"][name]["mean"], 9) for name in (RESIDUAL, OVERHEAD))
         for n in [n for n in scored if not cells[n]["failed"]] or scored
     }
-    best = min(means, key=means.__getitem__, default=-1)
+    # A constant lag, as under drift, leaves no weighted residual; the plain one breaks such ties.
+    plain = {n: cells[n]["figures"]["residual_rms_mm"]["mean"] for n in means}
+    best = min(means, key=lambda n: (*means[n], plain[n]), default=-1)
     for n, cell in enumerate(cells):
         cell["least_residual"] = n == best
         cell["on_pareto_front"] = n in means and not any(

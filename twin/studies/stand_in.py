@@ -40,7 +40,9 @@ def fitted(table: pd.DataFrame) -> dict[str, Any]:
         gain, bias, left = _lines(found, 1 / np.hypot(1, growth * size_mm))
         growth = _growth(left, size_mm)
     weights = 1 / (1 + (growth * size_mm) ** 2)
-    offsets, noise = _split(left, weights, found["reference"].to_numpy())
+    variance = (weights[:, None] * left**2).mean(axis=0) + _TINY**2
+    own = 1 - _shared(left / np.sqrt(variance), weights, found["reference"].to_numpy())
+    noise = np.sqrt(own * variance)
     usual = table[table["size_mm"] <= USUAL_MM]
     keys: dict[str, Any] = {
         "gain": gain.clip(-5, 5),
@@ -48,8 +50,8 @@ def fitted(table: pd.DataFrame) -> dict[str, Any]:
         "bias_deg": bias[3:],
         "noise_mm": noise[:3],
         "noise_deg": noise[3:],
-        "noise_growth_per_mm": growth,
-        "reference_noise": offsets,
+        "noise_growth_per_mm": growth / np.sqrt(own),
+        "reference_noise": np.sqrt(1 / own - 1),
         "failure_rate": usual["error_mm"].isna().mean(),
         **({"capture_mm": capture_mm} if capture_mm else {}),
     }
@@ -102,15 +104,15 @@ def _growth(left: Floats, size_mm: Floats) -> float:
     return float(np.exp(optimize.minimize_scalar(unlikeliness, bounds=(-9, 6), method="bounded").x))
 
 
-def _split(left: Floats, weights: Floats, references: Floats) -> tuple[float, Floats]:
-    """The error that a reference gives to all its results, over the noise; and that noise.
+def _shared(left: Floats, weights: Floats, references: Floats) -> float:
+    """The share of the variance at no motion that a reference gives to all its results.
 
-    Two results of one reference share only the former, so it is their covariance.
+    Two results of one reference have nothing else in common, so it is their covariance.
     """
-    variance = (weights[:, None] * left**2).mean(axis=0) + _TINY**2
-    sums = pd.DataFrame(weights[:, None] * left).groupby(references).sum().to_numpy()
-    products = (sums**2).sum(axis=0) - ((weights[:, None] * left) ** 2).sum(axis=0)
-    pairs = (pd.Series(weights).groupby(references).sum() ** 2).sum() - (weights**2).sum()
-    shared = np.clip(np.mean(products / variance) / max(pairs, _TINY), 0, 0.99 / weights.mean())
-    own = 1 - shared * weights.mean()
-    return float(np.sqrt(shared / own)), np.sqrt(variance * own)
+
+    def over_pairs(values: Floats) -> Floats:
+        sums = pd.DataFrame(values).groupby(references).sum().to_numpy()
+        return np.asarray((sums**2).sum(axis=0) - (values**2).sum(axis=0))
+
+    pairs = max(over_pairs(weights[:, None])[0], _TINY)
+    return float(np.clip(over_pairs(weights[:, None] * left).mean() / pairs, 0, 0.99))

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+import twin
+
+ARMS = {"imoco": {"policy": "imoco"}, "adaptive": {"policy": "adaptive"}}
+BOTH = {"both": {"policy": "adaptive", "navigator.placement": "both"}}
+
+
+def ratios(keys, figures=("overhead_percent", "residual_weighted_mm")):
+    """Each arm's means over those of imoco."""
+    scans = twin.compare({"registration": "statistical", "arms": ARMS} | keys, jobs=0).scans
+    means = scans.groupby("arm")[list(figures)].mean()
+    return (means / means.loc["imoco"]).T
+
+
+def test_on_the_cohort_it_saves_time_and_leaves_no_more_motion(data):
+    motion = {"kind": "file", "path": f"{data}/traces/cohort/*.tsv", "interval_s": 2.02}
+    found = ratios({"motion": motion, "arms": ARMS | BOTH})
+    assert (found["adaptive"] <= [0.7, 1]).all()
+    assert (found["both"] <= [0.25, 1]).all()
+
+
+def test_on_children_it_is_no_worse_in_either_figure():
+    assert (ratios({"motion": "child", "subjects": 30})["adaptive"] <= 1).all()
+
+
+@pytest.mark.parametrize("noise", [0.003, 0.03, 0.2])
+@pytest.mark.parametrize("reference_noise", [0, 1])
+def test_it_finds_the_noise_itself_and_shakes_a_still_head_half_as_much(noise, reference_noise):
+    method = {"noise_mm": noise, "noise_deg": noise, "reference_noise": reference_noise}
+    keys = {"motion": "still", "subjects": 6, "registration": {"kind": "statistical", **method}}
+    assert (ratios(keys, ["residual_rms_mm"])["adaptive"] <= 0.5).all()
+
+
+def step_in_shot(shot, mm, registration="ideal"):
+    step = {"kind": "step", "at_s": 5 * shot + 7, "shift_mm": [mm, 0, 0]}
+    keys = {"sequence": {"kind": "flair-7t", "ti_ms": 1606}, "policy": "adaptive"}
+    keys |= {"registration": {"kind": registration, "latency": "fixed"}}
+    return twin.run(keys | {"motion": {"kind": "synthetic", "parts": [step]}})
+
+
+def test_a_step_is_followed_at_once_through_the_noise():
+    run = step_in_shot(40, 3, "statistical")
+    assert run.summary["repeats"] == 1
+    assert run.summary["residual_max_mm"] < 0.25
+
+
+def test_the_same_step_is_repeated_in_a_heavy_shot_and_not_in_a_light_one():
+    weights = step_in_shot(0, 0).record.shots.weights.sum(axis=1)[:-1]
+    light, heavy = int(np.argmin(weights)), int(np.argmax(weights))
+    assert [step_in_shot(shot, 0.5).summary["repeats"] for shot in (light, heavy)] == [0, 1]

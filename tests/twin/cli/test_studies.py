@@ -1,0 +1,82 @@
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+SCENARIO = """
+sequence: {kind: flair-7t, shots: 8}
+registration: statistical
+subjects: 5
+arms:
+  '=1+1': {}
+  '<b>$x^$': {policy: none, registration.noise_mm: 1}
+  _exact: {registration: ideal}
+"""
+
+
+@pytest.fixture
+def study(cli):
+    Path("s.yaml").write_text(SCENARIO)
+
+    def run(command, *words):
+        result = cli(command, "s.yaml", "--jobs", 0, "--out", "out", *words)
+        assert result.exit_code == 0, result.stderr
+        return result
+
+    return run
+
+
+def plots():
+    return {path.stem for path in Path("out").glob("*.svg")}
+
+
+def test_compare_keeps_names_as_text_and_can_be_drawn_again(study, cli):
+    printed = json.loads(study("compare", "--json").stdout)
+    assert printed == json.loads(Path("out/summary.json").read_text())
+    assert pd.read_csv("out/scans.csv")["arm"][0] == "'=1+1"
+    assert plots() == {"pareto", "differences", "break-even", "spread"}
+    page = Path("out/report.html").read_text()
+    assert "&lt;b&gt;$x^$" in page
+    Path("out/report.html").unlink()
+    assert cli("report", "out").exit_code == 0
+    assert Path("out/report.html").read_text() == page
+
+
+def test_a_sweep_of_one_key_draws_curves(study):
+    study("sweep", "--vary", "policy=update,imoco")
+    assert set(pd.read_csv("out/scans.csv")["policy"]) == {"update", "imoco"}
+    assert plots() == {"curves", "pareto"}
+
+
+def test_a_sweep_of_two_keys_draws_heat_maps(study):
+    vary = ["--vary", "lead_time_ms=300,3000", "--vary", "late=drop,wait"]
+    Path("s.yaml").write_text(SCENARIO.partition("arms")[0])
+    assert "does not fit" in study("sweep", *vary).stdout
+    assert plots() == {"heat-map-1", "pareto"}
+
+
+def test_size_reads_the_log_that_profile_writes_and_run_reads_its_stand_in(study, cli):
+    options = ["--samples", 5, "--set", "registration.latency=per-iteration"]
+    assert "kind: statistical" in cli("profile", *options, "--out", "profile").stdout
+    assert cli("check", "profile/stand-in.yaml").exit_code == 0
+    result = study("size", "--latency-log", "profile/latency.csv", "--points", 2, "--arm", "_exact")
+    assert "it has 40 entries" in result.stdout
+    assert plots() == {"lead-times"}
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["size", "lead-time", "--on-time", 99], "give a share"),
+        (["size", "lead-time", "--per", "shot"], "train or scan"),
+        (["size", "policies", "--arm", "mine"], "the arms of policies are: imoco"),
+        (["sweep", "policies", "--vary", "lead_tme_ms=1,2"], "did you mean lead_time_ms"),
+        (["compare", "policies", "--jobs", -1], "--jobs -1"),
+        (["profile", "--samples", 1], "--samples 1"),
+    ],
+)
+def test_bad_options_exit_with_2_and_leave_nothing(cli, words, message):
+    result = cli(*words)
+    assert (result.exit_code, message in result.stderr) == (2, True)
+    assert not list(Path().iterdir())

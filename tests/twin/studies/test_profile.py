@@ -1,0 +1,46 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import twin
+from twin.studies import stand_in
+from twin.studies.profile import SIZES_MM
+
+
+def test_the_fit_recovers_errors_that_are_known():
+    rng = np.random.default_rng(0)
+    size_mm, reference = np.tile(SIZES_MM, 400), np.arange(400).repeat(len(SIZES_MM))
+    true = rng.normal(size=(len(size_mm), 6)) * size_mm[:, None] / 3
+    noise = rng.normal(size=true.shape) * np.hypot(1, 0.5 * size_mm)[:, None]
+    noise += 0.7 * rng.normal(size=(400, 6))[reference]
+    table = pd.DataFrame(np.hstack([true, 0.9 * true + 0.1 + 0.02 * noise]))
+    table.columns = stand_in.TRUE + stand_in.FOUND
+    fails = (size_mm > 10) | (rng.random(len(size_mm)) < 0.05)
+    table = table.assign(size_mm=size_mm, reference=reference, error_mm=np.where(fails, np.nan, 0))
+    keys = stand_in.fitted(table)
+    assert keys["gain"] == pytest.approx([0.9] * 6, abs=0.01)
+    assert keys["bias_mm"] + keys["bias_deg"] == pytest.approx([0.1] * 6, abs=0.004)
+    assert keys["noise_mm"] + keys["noise_deg"] == pytest.approx([0.02] * 6, rel=0.1)
+    found = keys["noise_growth_per_mm"], keys["reference_noise"], keys["failure_rate"]
+    assert found == pytest.approx((0.5, 0.7, 0.05), rel=0.2)
+    assert 10 < keys["capture_mm"] < 20
+
+
+def test_the_stand_in_gives_the_real_methods_study_within_its_intervals():
+    # A noisy navigator and calm subjects, so that tracking error is most of the residual.
+    keys = {"navigator": {"snr": 15}, "sequence": {"kind": "flair-7t", "shots": 16}}
+    keys |= {"motion": "adult", "subjects": 12}
+    block = twin.profile(keys, samples=25).summary["stand_in"]
+    arms = {"real": None, "stand-in": {"registration": block}, "ideal": {"registration": "ideal"}}
+    real, copy, ideal = twin.compare(keys | {"arms": arms}, jobs=0).summary["arms"]
+    for name in ("residual_rms_mm", "residual_weighted_mm", "tracking_error_median_mm", "repeats"):
+        figure = real["figures"][name]
+        assert figure["mean_low"] <= copy["figures"][name]["mean"] <= figure["mean_high"], name
+    assert (
+        ideal["figures"]["residual_rms_mm"]["mean"] < real["figures"]["residual_rms_mm"]["mean_low"]
+    )
+
+
+def test_a_stand_in_cannot_be_profiled():
+    with pytest.raises(twin.InputError, match="sees no images"):
+        twin.profile({"registration": "ideal"})

@@ -1,0 +1,143 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import twin
+from twin.registration import latency as latencies
+from twin.studies import backlog
+
+LOGNORMAL = {"kind": "lognormal", "median_ms": 275, "sigma": 0.15}
+LONG = {"sequence": {"kind": "flair-7t", "shots": 1500, "echoes": 4}}
+LAW = stats.lognorm(0.15, scale=275)
+
+
+def size(latency=LOGNORMAL, keys=None, **options):
+    base = {"registration": {"kind": "ideal", "latency": latency}, "motion": "still", "subjects": 1}
+    return twin.size(base, keys, **{"points": 0, "jobs": 0} | options).summary
+
+
+def log_of(tmp_path, entries_ms):
+    np.savetxt(tmp_path / "log.txt", entries_ms)
+    return {"kind": "log", "path": tmp_path / "log.txt"}
+
+
+def test_the_known_lead_times():
+    assert size()["lead_time_ms"] == pytest.approx(389.8, abs=0.05)
+    assert size(per="scan")["lead_time_ms"] == pytest.approx(480.3, abs=0.05)
+
+
+def test_28_percent_are_late_at_300_ms():
+    keys = {"registration": {"kind": "ideal", "latency": LOGNORMAL}, "motion": "still"}
+    late = twin.compare(keys | {"subjects": 10, **LONG}, jobs=0).scans["late_percent"]
+    assert late.mean() == pytest.approx(28, abs=1)
+
+
+def test_reconstruction_and_repeats_add_to_the_need():
+    keys = {"navigator.recon_ms": 50, "policy.threshold_mm": 0, "motion": "adult"}
+    found = size(keys=keys, per="scan")
+    assert found["trains_per_scan"] == 150
+    assert found["lead_time_ms"] == pytest.approx(50 + LAW.ppf(0.99 ** (1 / 150)), abs=0.002)
+    assert "recon_ms" not in found["verdict"]
+
+
+def test_a_fixed_latency_is_on_time_at_the_need_and_late_just_under_it():
+    found = size({"kind": "fixed", "ms": 275.001}, {"sequence.shots": 8}, points=4)
+    assert found["lead_time_ms"] == 275.001
+    for point in found["points"]:
+        is_short = point["values"]["lead_time_ms"] < 275.001
+        assert point["figures"]["late_percent"]["mean"] == 100 * is_short
+    assert {point["arm"] for point in found["points"]} == {"apply-next", "drop", "wait"}
+
+
+def test_the_least_residual_under_drift_is_at_the_shortest_lead_that_is_on_time():
+    drift = {"kind": "synthetic", "parts": ["drift"]}
+    found = size({"kind": "fixed", "ms": 200}, {"motion": drift, "sequence.shots": 8}, points=4)
+    assert found["least_residual_lead_time_ms"] == 200
+
+
+def test_t1_flair_fits_500_ms_at_most():
+    keys = {"sequence": "t1-flair", "lead_time_ms": 900}
+    fitting, slow = (size({"kind": "fixed", "ms": ms}, keys) for ms in (500, 501))
+    assert (fitting["max_lead_time_ms"], fitting["fits"], slow["fits"]) == (500, True, False)
+    assert "does not fit" in slow["verdict"]
+
+
+def test_a_registration_slower_than_tr_is_sized_and_does_not_fit():
+    found = size({"kind": "fixed", "ms": 8000}, {"sequence.shots": 8})
+    assert (found["lead_time_ms"], found["fits"]) == (8000, False)
+    assert "outlast a whole TR" in found["warnings"][0]
+
+
+def test_a_navigator_after_the_train_has_the_slack_to_the_next():
+    found = size(keys={"navigator.placement": "after-train"})
+    assert found["after_train_slack_ms"] == 5000 - 800 - 350
+    assert "the slack to the next train is 3,850 ms" in found["verdict"]
+
+
+@pytest.mark.parametrize("stated", ["ideal", "thesis-subtraction", {"latency.median_ms": 100}])
+def test_it_insists_on_a_stated_tail(stated):
+    with pytest.raises(twin.InputError, match="default's is assumed"):
+        twin.size({"registration": stated})
+
+
+def test_the_verdict_names_what_is_assumed():
+    verdict = size({"kind": "uniform", "low_ms": 100})["verdict"]
+    for term in ("latency.high_ms = 300", "recon_ms = 0", "duration_ms = 350", "ti_ms", "indep"):
+        assert term in verdict
+    assert "low_ms" not in verdict
+
+
+def test_a_log_supports_the_claim_only_from_299_entries(tmp_path):
+    short = size(log_of(tmp_path, 100 + np.arange(298)))
+    assert (short["supported"], short["lead_time_bound_ms"]) == (False, None)
+    assert "too short" in short["verdict"]
+    assert "299" in short["verdict"]
+    enough = size(log_of(tmp_path, 100 + np.arange(299)), {"navigator.recon_ms": 5})
+    assert (enough["lead_time_ms"], enough["lead_time_bound_ms"]) == (5 + 396, 5 + 398)
+
+
+def test_rare_stalls_that_hold_up_later_results_lengthen_the_need(tmp_path):
+    # 1% of results take 4 TR, and each makes about 5 trains late: 5% in all, where 4% may be.
+    log = log_of(tmp_path, [100] * 990 + [20_500] * 10)
+    found = size(log, on_time=0.96)
+    assert found["lead_time_ms"] > 100
+    keys = {"registration": {"kind": "ideal", "latency": log}, "motion": "still", "subjects": 8}
+    late = twin.compare(keys | LONG | {"lead_time_ms": 100}, jobs=0).scans["late_percent"].mean()
+    assert late > 4
+    assert found["has_backlog"]
+    assert size(log, {"late": "wait"}, on_time=0.96)["lead_time_ms"] == 100
+
+
+@pytest.mark.parametrize("late", ["apply-next", "wait"])
+@pytest.mark.parametrize("placement", ["before-train", "after-train", "both"])
+def test_the_queue_alone_is_late_as_often_as_the_scanner(placement, late):
+    latency = {"kind": "lognormal", "median_ms": 1500, "sigma": 1.2}
+    keys = {"registration": {"kind": "ideal", "latency": latency}, "motion": "still"}
+    keys |= {"navigator": {"placement": placement}, "late": late, "policy": "update"}
+    keys |= LONG | {"lead_time_ms": 1000}
+    navigators, timing = twin.run(keys).record.navigators, twin.load(keys).timing()
+    ends_ms = backlog.navigator_ends_ms(timing)
+    newest = (navigators.deadline_us >= 0) & (navigators.role == 1 + (placement == "after-train"))
+    needs_ms = stats.lognorm(1.2, scale=1500).rvs((200, len(ends_ms), 200), random_state=0)
+    delays_ms = backlog.delays_ms(timing, needs_ms, late == "wait")
+    assert np.mean(delays_ms > -ends_ms[-1]) == pytest.approx(
+        navigators.late[newest].mean(), abs=0.04
+    )
+
+
+def test_simulation_agrees_with_the_closed_form(monkeypatch):
+    monkeypatch.setattr(latencies.LogNormalLatency, "quantiles_ms", lambda self, shares: None)
+    found = size(keys={"subjects": 20}, on_time=0.95)
+    assert found["basis"] == "simulation"
+    assert found["lead_time_ms"] == pytest.approx(LAW.ppf(0.95), rel=0.015)
+    assert LAW.ppf(0.95) < found["lead_time_bound_ms"] < 1.04 * LAW.ppf(0.95)
+
+
+def test_a_latency_that_depends_on_the_motion_is_simulated():
+    latency = {"kind": "per-iteration", "base_ms": 20, "ms": 30}
+    keys = {"registration.kind": "iterative", "sequence.shots": 4, "policy": "update"}
+    jump = {"kind": "synthetic", "parts": [{"kind": "step", "at_s": 9, "shift_mm": [12, 0, 0]}]}
+    still, moving = (size(latency, keys | {"motion": motion}) for motion in ("still", jump))
+    assert still["lead_time_ms"] < moving["lead_time_ms"]
+    assert (moving["lead_time_ms"] - 20) % 30 == 0
+    assert "too few" in moving["verdict"]
