@@ -55,7 +55,8 @@ class Pulses:
 
 def flip_deg(rotation: Rotation) -> Floats:
     """How far a rotation tips the z axis."""
-    return np.degrees(2 * np.arctan2(abs(rotation[..., 1, 0]), abs(rotation[..., 0, 0])))
+    half = np.arctan2(abs(rotation[..., 1, 0]), abs(rotation[..., 0, 0]))
+    return np.asarray(np.degrees(2 * half))
 
 
 def composed(rotations: Rotation) -> Rotation:

@@ -54,7 +54,7 @@ class PulseqSettings(SequenceSettings):
             "echoes": protocol.echoes,
             "tr_ms": shot.tr_us / 1000,
             "echo_spacing_ms": round(protocol.echo_spacing_us / 1000, 3),
-            "inversion_to_excitation_ms": inversion_us and round(inversion_us / 1000, 3),
+            "inversion_to_pulse_ms": inversion_us and round(inversion_us / 1000, 3),
             "free_before_train_ms": shot.ti_us and (shot.ti_us - shot.inversion_us) / 1000,
             "free_after_train_ms": round(shot.tr_us - train_end_us) / 1000,
             **_contrast_keys(reading),

@@ -132,7 +132,7 @@ def _free_us(busy_us: Floats, anchors_us: Floats, tr_us: float) -> Floats:
     spans_us = np.concatenate([spans_us - tr_us, spans_us, spans_us + tr_us])
     spans_us = spans_us[np.argsort(spans_us[:, 0])]
     gaps_us = np.column_stack([np.maximum.accumulate(spans_us[:-1, 1]), spans_us[1:, 0]])
-    return np.round(gaps_us[gaps_us[:, 1] > gaps_us[:, 0] - 0.01], 2)
+    return np.asarray(gaps_us[gaps_us[:, 1] > gaps_us[:, 0] - 0.01].round(2))
 
 
 def _longest(free_us: Floats, low_us: float, high_us: float) -> tuple[int, int]:

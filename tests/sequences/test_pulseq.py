@@ -137,7 +137,7 @@ def test_flair_with_t2_preparation_and_fat_saturation(tmp_path, says_use):
     assert p.ti_us - p.inversion_us == 1_579_000
     assert p.train_us == 13_000 + 2_500 + 6 * 5_000 + 5_000
     assert p.echo_offsets_us.tolist() == [18_500 + 5_000 * echo for echo in range(6)]
-    assert settings.facts()["inversion_to_excitation_ms"].value == pytest.approx(1602.5, abs=0.02)
+    assert settings.facts()["inversion_to_pulse_ms"].value == pytest.approx(1602.5, abs=0.02)
     assert any("fat saturation" in note for note in settings.assumptions())
 
 

@@ -14,6 +14,7 @@ from twin.anatomy.head import CROWN_MM
 Mask = NDArray[np.bool_]
 
 _SKULL_MM = 140
+_CAP = 0.005
 _NECK_FADE_MM = 8.0
 
 
@@ -62,6 +63,8 @@ def centred_grid(fractions: Mapping[str, Image], voxel_mm: Floats) -> Grid:
     Edges are found between voxels, so that the place does not depend on how the head was stored.
     """
     body = reduce(np.add, fractions.values())
+    # Bone gives no signal, so each column is filled from the scalp down.
+    body = np.maximum.accumulate(body[:, :, ::-1], axis=2)[:, :, ::-1]
     _, crown = _edges(body.sum(axis=(0, 1)))
     skull = body[:, :, max(int(crown - _SKULL_MM / voxel_mm[2]), 0) :]
     middle = [np.mean(_edges(skull.sum(axis=across))) for across in ((1, 2), (0, 2))]
@@ -70,9 +73,9 @@ def centred_grid(fractions: Mapping[str, Image], voxel_mm: Floats) -> Grid:
 
 
 def _edges(area: Image) -> tuple[float, float]:
-    level = 0.02 * area.max()
-    padded = np.pad(area, 1)
-    low, high = np.flatnonzero(padded > level)[[0, -1]]
-    below = (padded[low] - level) / (padded[low] - padded[low - 1])
-    above = (padded[high] - level) / (padded[high] - padded[high + 1])
-    return float(low - 1 - below), float(high - 1 + above)
+    """A round cap of four times the volume is twice as deep, which tells where its tip is."""
+    share = np.cumsum([0, *area], dtype=float) / area.sum(dtype=float)
+    low, lower, upper, high = np.interp(
+        [_CAP, 4 * _CAP, 1 - 4 * _CAP, 1 - _CAP], share, np.arange(len(share)) - 0.5
+    )
+    return float(2 * low - lower), float(2 * high - upper)

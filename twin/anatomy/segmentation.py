@@ -11,7 +11,8 @@ from skimage.filters import threshold_multiotsu
 
 from motion_models.poses import Floats
 from twin.anatomy.grid import Grid, Image
-from twin.anatomy.outline import centred_grid, neck_fade
+from twin.anatomy.head import CROWN_MM
+from twin.anatomy.outline import neck_fade
 
 _CSF_LAYER_MM = 2.5
 _LINING_MM = 2.0
@@ -51,9 +52,14 @@ def tissue_fractions(t1: Image, brain: NDArray[np.bool_], voxel_mm: Floats) -> d
 
 
 def placed_grid(fractions: dict[str, Image], voxel_mm: Floats) -> Grid:
-    """The centred grid, moved so that a voxel's centre lies at the isocentre."""
-    grid = centred_grid(fractions, voxel_mm)
-    return Grid(grid.shape, voxel_mm, np.rint(grid.origin_mm / voxel_mm) * voxel_mm)
+    """The grid that centres a head in the bore, with its crown at the usual height."""
+    body = np.sum(list(fractions.values()), axis=0) > 0.5
+    spans = []
+    for across in ((1, 2), (0, 2), (0, 1)):
+        area = body.sum(across)
+        spans.append(np.flatnonzero(area > 0.01 * area.max())[[0, -1]])
+    anchor = np.array([spans[0].mean(), spans[1].mean(), spans[2][1]])
+    return Grid(body.shape, voxel_mm, np.array([0, 0, CROWN_MM]) - np.rint(anchor) * voxel_mm)
 
 
 def _pure_intensities(brain: Image) -> tuple[float, float, float]:

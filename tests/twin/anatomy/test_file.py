@@ -73,7 +73,8 @@ def test_labels_keep_their_volumes_and_sides_and_are_centred(tmp_path, labels):
     x, y, z = head.grid.axes_mm
     assert x[head.fraction("white").any(axis=(1, 2))].min() > 15
     body = head.parts.any(axis=0)
-    assert z[body.any(axis=(0, 1))].max() == pytest.approx(CROWN_MM, abs=2)
+    top_face_mm = z[body.any(axis=(0, 1))].max() + 1
+    assert top_face_mm == pytest.approx(CROWN_MM, abs=2)
     for axis_mm, across in ((x, (1, 2)), (y, (0, 2))):
         assert axis_mm[body.any(axis=across)][[0, -1]].mean() == pytest.approx(0, abs=5)
 
@@ -105,7 +106,7 @@ def test_an_oblique_file_gives_the_same_image_and_poses(tmp_path, truth):
         poses.append(twin.run(keys).record.navigators.estimate)
     assert np.array_equal(images[0], images[1])
     assert np.array_equal(poses[0], poses[1])
-    assert np.linalg.norm(images[2] - images[0]) < 0.1 * np.linalg.norm(images[0])
+    assert np.linalg.norm(images[2] - images[0]) < 0.06 * np.linalg.norm(images[0])
     assert np.abs(poses[2] - poses[0])[:, :3, 3].max() < 0.05
     assert np.abs(poses[2] - poses[0])[:, :3, :3].max() < np.radians(0.05)
 
