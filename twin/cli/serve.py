@@ -1,0 +1,116 @@
+"""`twin serve`."""
+
+from typing import Annotated
+
+import typer
+
+from twin.cli.options import Plugin, Set
+
+Six = tuple[float, float, float, float, float, float]
+
+
+def serve(
+    method: Annotated[str, typer.Option(help="A registration that reads images.")] = "cnn",
+    port: Annotated[int, typer.Option(help="0 takes a free one.")] = 0,
+    host: Annotated[str, typer.Option(help="Any but loopback needs --allow.")] = "127.0.0.1",
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ADDRESS", help="A client's IP address, or a network of them."),
+    ] = None,
+    protocol: Annotated[str, typer.Option(help="framed, or raw as in the thesis.")] = "framed",
+    axes: Annotated[
+        str, typer.Option(help="The reply's order: twin, thesis, or such as y,-x,z,ry,-rx,rz.")
+    ] = "twin",
+    scale: Annotated[
+        Six | None, typer.Option(help="Millimetres or degrees in a unit of each of the six.")
+    ] = None,
+    reports: Annotated[str, typer.Option(help="The head's pose, or its correction.")] = "pose",
+    matrix: Annotated[
+        tuple[int, int, int] | None, typer.Option(help="Under raw; by default 48 48 23.")
+    ] = None,
+    voxel_mm: Annotated[
+        tuple[float, float, float] | None, typer.Option(help="Under raw; by default 5.333 5.333 7.")
+    ] = None,
+    max_frame_mb: Annotated[float, typer.Option(help="The largest request.")] = 16,
+    max_clients: Annotated[int, typer.Option(help="The most connections at once.")] = 16,
+    idle_s: Annotated[float, typer.Option(help="A client silent so long is let go.")] = 600,
+    while_stdin: Annotated[
+        bool, typer.Option("--while-stdin", help="End as soon as standard input does.")
+    ] = False,
+    overrides: Set = None,
+    plugins: Plugin = None,
+) -> None:
+    """Serve a registration over TCP, until Ctrl-C. The link is neither encrypted nor signed."""
+    if while_stdin:
+        _end_with_stdin()
+
+    import signal
+    from contextlib import suppress
+
+    import numpy as np
+    from pydantic import ValidationError
+
+    from twin.errors import InputError
+    from twin.registration.interface import ImageRegistration
+    from twin.registration.remote.conversation import Limits
+    from twin.registration.remote.dialect import Dialect
+    from twin.registration.remote.server import Server, warm_up
+    from twin.report.console import say
+    from twin.scenario.messages import explain
+    from twin.scenario.sections import registration_from
+    from twin.threads import one_thread
+
+    for option, value, low, high in (
+        ("--port", port, 0, 65535),
+        ("--max-frame-mb", max_frame_mb, 0.001, 1000),
+        ("--max-clients", max_clients, 1, 1000),
+        ("--idle-s", idle_s, 0.01, 1_000_000),
+    ):
+        if not low <= value <= high:
+            raise InputError(f"{option} {value:g}: give {low} to {high}")
+    given = {"scale": scale, "matrix": matrix, "voxel_mm": voxel_mm}
+    keys = {"protocol": protocol, "axes": axes, "reports": reports}
+    try:
+        dialect = Dialect.model_validate(keys | {k: v for k, v in given.items() if v})
+    except ValidationError as error:
+        path, problem = explain(error, keys | given)
+        raise InputError(f"--{(*path, 'protocol')[0].replace('_', '-')}: {problem}") from None
+    settings = registration_from(method, overrides or [], plugins or [])
+
+    def build() -> ImageRegistration:
+        registration = settings.build(np.random.default_rng(0))
+        if not isinstance(registration, ImageRegistration):
+            raise InputError(
+                f"--method {settings.kind} needs the true pose, which a server never has; "
+                "choose one that registers images, such as cnn or iterative"
+            )
+        return registration
+
+    def log(line: str) -> None:
+        with suppress(OSError):  # A closed terminal is no reason to stop serving.
+            say(line, stderr=True)
+
+    limits = Limits(round(1e6 * max_frame_mb), max_clients, idle_s)
+    server = Server(build, dialect, host=host, port=port, allow=allow or (), limits=limits, log=log)
+    with suppress(KeyboardInterrupt), server:
+        for number in signal.SIGINT, signal.SIGTERM:
+            signal.signal(number, signal.default_int_handler)
+        warm_up(build(), dialect)
+        with one_thread():
+            typer.echo(f"Serving {settings.kind} ({dialect.protocol}) on {server.address}")
+            server.serve_forever()
+
+
+def _end_with_stdin() -> None:
+    """A pipe closes when the process at its other end dies, however that happens."""
+    import os
+    import threading
+
+    def watch() -> None:
+        try:
+            while os.read(0, 4096):
+                pass
+        finally:
+            os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()

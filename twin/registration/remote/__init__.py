@@ -1,0 +1,1 @@
+"""Registration on another computer, over TCP: both protocols, a server and a client."""

@@ -1,0 +1,173 @@
+"""The server that `remote` starts for itself when it is given no address."""
+
+import atexit
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import twin
+from twin.errors import InputError, RunError
+from twin.registration.remote.dialect import Dialect
+from twin.registration.remote.wire import split_address
+from twin.registration.settings import RegistrationSettings
+
+PATIENCE_S = 600.0
+"""Real time for its start or for one answer: so long that no load on the machine reaches it."""
+
+_READY = re.compile(r"^Serving .* on (\S+)\r?\n", re.MULTILINE)
+_ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+_FROM_FILE = "twin_plugin_"
+_MOST_IDLE = 3
+
+
+class OwnServer:
+    """`twin serve` as a child. It ends when its input does, and so with this process."""
+
+    def __init__(self, arguments: tuple[str, ...], key: object) -> None:
+        self.key = key
+        paths = os.pathsep.join([*filter(None, sys.path), str(Path(twin.__file__).parents[1])])
+        # A file and not a pipe, which a method that prints would fill.
+        self._output = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "twin", "serve", *arguments],
+            stdin=subprocess.PIPE,
+            stdout=self._output,
+            stderr=self._output,
+            env=os.environ | _ONE_THREAD | {"PYTHONPATH": paths, "TTY_COMPATIBLE": "0"},
+        )
+        _RUNNING.add(self)
+        try:
+            self.address = self._wait_until_ready()
+        except BaseException:
+            self.stop()
+            raise
+
+    def last_words(self) -> str:
+        """The last line that it printed, without the address of the client that caused it."""
+        line = self._printed().strip().rpartition("\n")[2]
+        return re.sub(r"^(error|[\d.]+:\d+): ", "", line)
+
+    def stop(self) -> None:
+        _RUNNING.discard(self)
+        with self.process:  # Leaving the block closes the pipe and reaps the process.
+            self.process.kill()
+        self._output.close()
+
+    def _printed(self) -> str:
+        self._output.seek(0)
+        return self._output.read().decode(errors="replace")
+
+    def _wait_until_ready(self) -> tuple[str, int]:
+        deadline = time.monotonic() + PATIENCE_S
+        while not (ready := _READY.search(self._printed())):
+            if self.process.poll() == 2:
+                raise InputError(f"registration.method: {self.last_words()}")
+            if self.process.returncode is not None or time.monotonic() > deadline:
+                raise RunError(f"the registration server did not start. {self.last_words()}")
+            time.sleep(0.02)
+        return split_address(ready[1])
+
+
+_RUNNING: set[OwnServer] = set()
+_IDLE: list[OwnServer] = []
+_LOCK = threading.Lock()
+_KEEPERS: list[object] = []
+
+
+def borrow(method: RegistrationSettings, dialect: Dialect) -> OwnServer:
+    """A running server of this method. Give it back."""
+    arguments = _arguments(method, dialect)
+    key = arguments, [hashlib.sha256(path.read_bytes()).digest() for path in method.input_files()]
+    with _LOCK:
+        server = next((server for server in _IDLE if server.key == key), None)
+        if server:
+            _IDLE.remove(server)
+    if server and server.process.poll() is not None:
+        server.stop()
+        server = None
+    return server or OwnServer(arguments, key)
+
+
+def give_back(server: OwnServer) -> None:
+    """End it, unless more scans are to come."""
+    with _LOCK:
+        _IDLE.append(server)
+    _trim()
+
+
+@contextmanager
+def servers_kept() -> Iterator[None]:
+    """Scans in this block share their servers, as those of a study's worker always do."""
+    _KEEPERS.append(None)
+    try:
+        yield
+    finally:
+        _KEEPERS.pop()
+        _trim()
+
+
+def _trim() -> None:
+    program = getattr(sys.modules["__main__"], "__spec__", None)
+    keeps = _KEEPERS or (program and program.name == "twin.studies.worker")
+    with _LOCK:
+        while len(_IDLE) > (_MOST_IDLE if keeps else 0):
+            _IDLE.pop(0).stop()
+
+
+def _arguments(method: RegistrationSettings, dialect: Dialect) -> tuple[str, ...]:
+    """Settings cross as data. The only code named is a plug-in that this process has run."""
+    keys = method.model_dump(mode="json", exclude={"kind", "latency"})
+    return (
+        f"--method={method.kind}",
+        *(f"--set={key}={json.dumps(value, ensure_ascii=False)}" for key, value in keys.items()),
+        *_plugin_of(method),
+        f"--protocol={dialect.protocol}",
+        f"--axes={','.join(dialect.names)}",
+        f"--reports={dialect.reports}",
+        *("--scale", *map(repr, dialect.scale)),
+        *("--matrix", *map(repr, dialect.matrix)),
+        *("--voxel-mm", *map(repr, dialect.voxel_mm)),
+        *("--port=0", "--max-frame-mb=1000", "--idle-s=1e6", "--while-stdin"),
+    )
+
+
+def _plugin_of(method: RegistrationSettings) -> list[str]:
+    module = type(method).__module__
+    if not module.startswith(_FROM_FILE):
+        return []
+    path = Path(str(sys.modules[module].__file__)).absolute()
+    with suppress(OSError):
+        if hashlib.sha256(path.read_bytes()).hexdigest().startswith(module[len(_FROM_FILE) :]):
+            return [f"--plugin={path}"]
+    raise InputError(
+        f"registration.method: the server needs {path}, which is not on this computer or has "
+        "changed since it was loaded; load it again, or install the plug-in as a package"
+    )
+
+
+@atexit.register
+def _stop_all() -> None:
+    for server in list(_RUNNING):
+        server.stop()
+
+
+def _disown_all() -> None:
+    """A forked copy of the pipe would keep a server alive after its parent."""
+    for server in _RUNNING:
+        if server.process.stdin:
+            server.process.stdin.close()
+    _RUNNING.clear()
+    _IDLE.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_all)
