@@ -6,6 +6,7 @@ from twin.registration.cnn.latency_presets import HostCpuLatency, LocalGpuLatenc
 from twin.registration.cnn.settings import CnnSettings
 from twin.registration.ideal import IdealSettings
 from twin.registration.iterative import IterativeSettings
+from twin.registration.remote.settings import RemoteSettings
 from twin.registration.settings import RegistrationSettings
 from twin.registration.simpleitk import SimpleITKSettings
 from twin.registration.statistical import StatisticalSettings
@@ -22,6 +23,7 @@ KINDS: Kinds[RegistrationSettings] = Kinds(
         "thesis-two-branch": ThesisTwoBranchSettings,
         "thesis-subtraction": ThesisSubtractionSettings,
         "cnn": CnnSettings,
+        "remote": RemoteSettings,
     },
 )
 
