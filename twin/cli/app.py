@@ -20,6 +20,7 @@ from twin.cli import (
     report,
     run,
     schema,
+    serve,
     size,
     sweep,
     trace,
@@ -40,6 +41,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "size": size.size,
     "profile": profile.profile,
     "train": train.train,
+    "serve": serve.serve,
 }
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
