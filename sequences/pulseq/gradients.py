@@ -53,4 +53,5 @@ def _area_until(times_us: Floats, amplitudes: Floats, until_us: Floats) -> Float
     corner = np.searchsorted(times_us, until_us, side="right") - 1
     mean = (amplitudes[corner] + np.interp(until_us, times_us, amplitudes)) / 2
     whole = np.concatenate([[0], np.cumsum(pieces)])[corner]
-    return np.asarray(whole + mean * (until_us - times_us[corner]), float) / 1e6
+    area: Floats = (whole + mean * (until_us - times_us[corner])) / 1e6
+    return area
