@@ -15,6 +15,7 @@ from twin.registration.interface import Registration, Result
 Gain = Annotated[float, Field(ge=-5, le=5)]
 Offset = Annotated[float, Field(ge=-100, le=100)]
 Spread = Annotated[float, Field(ge=0, le=100)]
+Place = Annotated[float, Field(ge=-500, le=500)]
 Gains = Gain | tuple[Gain, Gain, Gain, Gain, Gain, Gain]
 Spreads = Spread | tuple[Spread, Spread, Spread]
 
@@ -33,6 +34,8 @@ class StatisticalSettings(StandInSettings):
     """Standard deviation of the shift on each axis."""
     noise_deg: Spreads = 0.02
     """Standard deviation of the turn on each axis."""
+    noise_pivot_mm: tuple[Place, Place, Place] = (0, 0, 0)
+    """The point that errors in the turn are about, which gives each a shift of its own."""
     noise_growth_per_mm: float = Field(default=0, ge=0, le=1000)
     """For motion that scores s mm, the noise is `hypot(1, noise_growth_per_mm × s)` times that."""
     reference_noise: float = Field(default=0, ge=0, le=1000)
@@ -56,9 +59,12 @@ class StatisticalRegistration(IdealRegistration):
     def __init__(self, settings: StatisticalSettings, rng: np.random.Generator) -> None:
         self._gain = np.asarray(settings.gain, dtype=np.float64)
         self._bias = _six(settings.bias_mm, settings.bias_deg)
-        self._noise = _six(settings.noise_mm, settings.noise_deg)
+        # Columns are independent errors. A small turn w about the point c also shifts by c × w.
+        self._noise = np.eye(6)
+        self._noise[:3, 3:] = np.cross(np.eye(3), settings.noise_pivot_mm)
+        self._noise *= _six(settings.noise_mm, settings.noise_deg)
         if settings.reference_noise:
-            self._bias += settings.reference_noise * self._noise * rng.standard_normal(6)
+            self._bias += settings.reference_noise * self._noise @ rng.standard_normal(6)
         self._failure_rate = settings.failure_rate
         self._growth = settings.noise_growth_per_mm
         self._capture_mm = settings.capture_mm or math.inf
@@ -66,7 +72,7 @@ class StatisticalRegistration(IdealRegistration):
         self._rng = rng
 
     def register(self, navigator: Navigator) -> Result:
-        noise = self._noise * self._rng.standard_normal(6)
+        noise = self._noise.dot(self._rng.standard_normal(6))
         if self._rng.random() < self._failure_rate:
             return Result(None, "drawn at failure_rate")
         true = to_vector(navigator.true_pose())

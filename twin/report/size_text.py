@@ -38,7 +38,7 @@ def _bound(s: Summary) -> str:
     sure, bound = f"{percent(s['bound_confidence'])} confidence", s["lead_time_bound_ms"]
     if s["basis"] == "closed form":
         if ms(bound) == ms(s["lead_time_ms"]):
-            return "That follows from the latency as stated, with no sampling error."
+            return "That follows from the latency as stated, so it needs no confidence bound."
         return f"Allowing for other subjects' repeats, {ms(bound)} is enough with {sure}."
     has = f"{s['evidence']:,} " + ("entries" if s["basis"] == "log" else f"simulated {s['per']}s")
     if bound is not None:

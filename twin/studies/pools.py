@@ -1,5 +1,6 @@
 """Where batches run: in this process, on this machine's cores, or on a Dask cluster."""
 
+import logging
 import os
 import queue
 from abc import ABC, abstractmethod
@@ -16,6 +17,7 @@ from twin.studies.scanning import scan_batch
 
 MAX_JOBS = 1024
 _CONNECT_S = 10
+_CHATTY = ("distributed.client", "distributed.utils", "distributed.batched")
 
 Answer = Callable[[], list[Scanned] | None]
 """Gives a batch's scans, or None if its worker died, or raises what stops the study."""
@@ -79,15 +81,20 @@ class Cluster(Pool):
     def __init__(self, address: str) -> None:
         super().__init__()
         try:
-            from distributed import Client
+            from distributed import Client, comm
         except ImportError as error:
             raise InputError("--scheduler needs Dask: pip install 'pmc-twin[cluster]'") from error
         try:
-            self._client = Client(address, timeout=_CONNECT_S, set_as_default=False)
+            comm.get_address_host_port(address, strict=False)
         except ValueError as error:
             raise InputError(f"--scheduler {address}: {error}; write tcp://HOST:PORT") from error
+        try:
+            self._client = Client(address, timeout=_CONNECT_S, set_as_default=False)
         except OSError as error:
             raise RunError(f"--scheduler {address}: no Dask scheduler answers there") from error
+        # Dask logs a lost scheduler with pages of traceback; `_lost` says it in a line.
+        for name in _CHATTY:
+            logging.getLogger(name).addFilter(_is_critical)
         self._lost = RunError(f"the scheduler at {address} was lost")
         self._running: set[Any] = set()
         self._counted = (-float("inf"), 0)
@@ -111,6 +118,8 @@ class Cluster(Pool):
             self._client.cancel(list(self._running))
             self._client.run(dismiss_workers, study, on_error="ignore")
         self._client.close()
+        for name in _CHATTY:
+            logging.getLogger(name).removeFilter(_is_critical)
 
     def _send_file(self, path: str, digest: str) -> Any:
         # A task, unlike scattered data, can be run again when the worker that held it dies.
@@ -126,6 +135,10 @@ class Cluster(Pool):
             return None
         except CancelledError as error:
             raise self._lost from error
+
+
+def _is_critical(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.CRITICAL
 
 
 def check_workers(jobs: int | None, scheduler: str | None) -> None:

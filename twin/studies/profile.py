@@ -104,7 +104,7 @@ def _measurements(source: Source, scenario: Scenario, samples: int) -> Iterator[
         problem = f"{scenario.registration.kind} sees no images; name a method such as iterative"
         raise source.error(("registration",), problem)
     latency, signals = scenario.registration.build_latency(times), _signals(scenario)
-    renderer = renderer_for(scenario.head.load(), scenario.navigator)
+    renderer = renderer_for(scenario.head.load_for(scenario.navigator.kind), scenario.navigator)
 
     def render(pose: Pose, signal: float) -> Any:
         poses = np.tile(pose, (scenario.navigator.matrix[2], 1, 1))

@@ -1,6 +1,8 @@
 """Scans the subjects of a batch, in this process."""
 
+import math
 from collections.abc import Mapping
+from numbers import Real
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -65,7 +67,7 @@ def _relocated(value: Any, copies: Mapping[str, str]) -> Any:
 def _figures(scenario: Scenario, with_delays: bool) -> dict[str, Any]:
     if not with_delays:
         return _flat(scan_figures(scenario))
-    navigators = run_scan(scenario).record.navigators
+    navigators = run_scan(scenario.model_copy(update={"image": None})).record.navigators
     # One for each train: the last navigator before it.
     role = Role.AFTER if scenario.navigator.placement == "after-train" else Role.BEFORE
     due = (navigators.deadline_us != NEVER) & (navigators.role == role)
@@ -80,6 +82,8 @@ def _flat(figures: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     for name, value in figures.items():
         if isinstance(value, Mapping):
             flat |= _flat(value, f"{prefix}{name}.")
-        elif value is None or isinstance(value, int | float):
+        elif value is None or isinstance(value, int):
             flat[prefix + name] = value
+        elif isinstance(value, Real):
+            flat[prefix + name] = float(value) if math.isfinite(value) else None
     return flat

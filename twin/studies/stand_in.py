@@ -39,20 +39,25 @@ def fitted(table: pd.DataFrame) -> dict[str, Any]:
     for _ in range(4):  # The weights need the growth, and the growth the residuals.
         gain, bias, left = _lines(found, 1 / np.hypot(1, growth * size_mm))
         growth = _growth(left, size_mm)
-    weights = 1 / (1 + (growth * size_mm) ** 2)
+    # Bias and noise do not grow as simply as the stand-in's, so usual motion sets their level.
+    usual = size_mm <= max(USUAL_MM, np.sort(size_mm)[_MIN_RESULTS - 1])
+    left, weights = left[usual], 1 / (1 + (growth * size_mm[usual]) ** 2)
+    bias, left = bias + left.mean(axis=0), left - left.mean(axis=0)
+    pivot_mm = _pivot_mm(left * np.sqrt(weights)[:, None])
+    left[:, :3] -= np.cross(pivot_mm, np.radians(left[:, 3:]))
     variance = (weights[:, None] * left**2).mean(axis=0) + _TINY**2
-    own = 1 - _shared(left / np.sqrt(variance), weights, found["reference"].to_numpy())
+    own = 1 - _shared(left / np.sqrt(variance), weights, found["reference"].to_numpy()[usual])
     noise = np.sqrt(own * variance)
-    usual = table[table["size_mm"] <= USUAL_MM]
     keys: dict[str, Any] = {
         "gain": gain.clip(-5, 5),
         "bias_mm": bias[:3],
         "bias_deg": bias[3:],
         "noise_mm": noise[:3],
         "noise_deg": noise[3:],
+        "noise_pivot_mm": pivot_mm.round(1),
         "noise_growth_per_mm": growth / np.sqrt(own),
         "reference_noise": np.sqrt(1 / own - 1),
-        "failure_rate": usual["error_mm"].isna().mean(),
+        "failure_rate": failing[sizes_mm <= USUAL_MM].mean(),
         **({"capture_mm": capture_mm} if capture_mm else {}),
     }
     return {"kind": "statistical"} | {k: np.round(v, 5).tolist() for k, v in keys.items()}
@@ -102,6 +107,12 @@ def _growth(left: Floats, size_mm: Floats) -> float:
         )
 
     return float(np.exp(optimize.minimize_scalar(unlikeliness, bounds=(-9, 6), method="bounded").x))
+
+
+def _pivot_mm(left: Floats) -> Floats:
+    """The point c whose `c × turn` explains most of the errors in the shift."""
+    by_axis = np.cross(np.eye(3)[:, None], np.radians(left[:, 3:])).reshape(3, -1)
+    return np.asarray(np.linalg.lstsq(by_axis.T, left[:, :3].ravel())[0].clip(-500, 500))
 
 
 def _shared(left: Floats, weights: Floats, references: Floats) -> float:

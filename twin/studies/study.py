@@ -125,7 +125,7 @@ def _assumptions(plan: Plan, figures: Figures, cells_by_motion: list[int]) -> li
     notes = [note for cell in plan.playable for note in plan.scenario(cell, 0).assumptions()]
     of_files: dict[str, None] = {}
     for cell in cells_by_motion:
-        times_s = np.nan_to_num(figures.of(cell, "scan_time_s"))
+        times_s = np.nan_to_num(figures.of(cell, "scan_time_s")).tolist()
         for subject in range(min(len(plan.traces[cell]) or 1, plan.subjects)):
             motion = plan.scenario(cell, subject).motion
             of_files |= dict.fromkeys(motion.scan_notes(times_s[subject]) + motion.assumptions())

@@ -1,8 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import twin
+from motion_models.poses import about, from_euler, to_vector
+from twin.registration.statistical import StatisticalSettings
 from twin.studies import stand_in
 from twin.studies.profile import SIZES_MM
 
@@ -13,6 +17,8 @@ def test_the_fit_recovers_errors_that_are_known():
     true = rng.normal(size=(len(size_mm), 6)) * size_mm[:, None] / 3
     noise = rng.normal(size=true.shape) * np.hypot(1, 0.5 * size_mm)[:, None]
     noise += 0.7 * rng.normal(size=(400, 6))[reference]
+    turns = from_euler(np.hstack([0 * true[:, :3], 0.02 * noise[:, 3:]]))
+    noise[:, :3] += about(turns, [0, -20, 50])[:, :3, 3] / 0.02
     table = pd.DataFrame(np.hstack([true, 0.9 * true + 0.1 + 0.02 * noise]))
     table.columns = stand_in.TRUE + stand_in.FOUND
     fails = (size_mm > 10) | (rng.random(len(size_mm)) < 0.05)
@@ -23,22 +29,29 @@ def test_the_fit_recovers_errors_that_are_known():
     assert keys["noise_mm"] + keys["noise_deg"] == pytest.approx([0.02] * 6, rel=0.1)
     found = keys["noise_growth_per_mm"], keys["reference_noise"], keys["failure_rate"]
     assert found == pytest.approx((0.5, 0.7, 0.05), rel=0.2)
+    assert keys["noise_pivot_mm"] == pytest.approx([0, -20, 50], abs=3)
     assert 10 < keys["capture_mm"] < 20
 
 
+def test_errors_in_the_turn_leave_their_pivot_in_place():
+    settings = StatisticalSettings(noise_mm=0, noise_deg=0.1, noise_pivot_mm=(10, -20, 50))
+    method = settings.build(np.random.default_rng(0))
+    pose = method.register(SimpleNamespace(true_pose=lambda: np.eye(4))).pose
+    assert np.abs(to_vector(pose)[:3]).max() > 0.02
+    assert pose @ [10, -20, 50, 1] == pytest.approx([10, -20, 50, 1], abs=1e-3)
+
+
 def test_the_stand_in_gives_the_real_methods_study_within_its_intervals():
-    # A noisy navigator and calm subjects, so that tracking error is most of the residual.
-    keys = {"navigator": {"snr": 15}, "sequence": {"kind": "flair-7t", "shots": 16}}
-    keys |= {"motion": "adult", "subjects": 12}
+    # A noisy navigator, so that tracking error is much of the residual.
+    keys = {"navigator": {"snr": 15}, "sequence": {"kind": "flair-7t", "shots": 10}}
+    keys |= {"motion": "elderly", "subjects": 36}
     block = twin.profile(keys, samples=25).summary["stand_in"]
     arms = {"real": None, "stand-in": {"registration": block}, "ideal": {"registration": "ideal"}}
     real, copy, ideal = twin.compare(keys | {"arms": arms}, jobs=0).summary["arms"]
     for name in ("residual_rms_mm", "residual_weighted_mm", "tracking_error_median_mm", "repeats"):
-        figure = real["figures"][name]
-        assert figure["mean_low"] <= copy["figures"][name]["mean"] <= figure["mean_high"], name
-    assert (
-        ideal["figures"]["residual_rms_mm"]["mean"] < real["figures"]["residual_rms_mm"]["mean_low"]
-    )
+        low, high = real["figures"][name]["mean_low"], real["figures"][name]["mean_high"]
+        assert low <= copy["figures"][name]["mean"] <= high, name
+        assert ideal["figures"][name]["mean"] < low or name == "repeats", name
 
 
 def test_a_stand_in_cannot_be_profiled():
