@@ -25,6 +25,9 @@ def serve(
         Six | None, typer.Option(help="Millimetres or degrees in a unit of each of the six.")
     ] = None,
     reports: Annotated[str, typer.Option(help="The head's pose, or its correction.")] = "pose",
+    centre_mm: Annotated[
+        tuple[float, float, float] | None, typer.Option(help="What the reply's turns are about.")
+    ] = None,
     matrix: Annotated[
         tuple[int, int, int] | None, typer.Option(help="Under raw; by default 48 48 23.")
     ] = None,
@@ -68,7 +71,7 @@ def serve(
     ):
         if not low <= value <= high:
             raise InputError(f"{option} {value:g}: give {low} to {high}")
-    given = {"scale": scale, "matrix": matrix, "voxel_mm": voxel_mm}
+    given = {"scale": scale, "centre_mm": centre_mm, "matrix": matrix, "voxel_mm": voxel_mm}
     keys = {"protocol": protocol, "axes": axes, "reports": reports}
     try:
         dialect = Dialect.model_validate(keys | {k: v for k, v in given.items() if v})

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from motion_models.poses import Floats, Pose, from_euler, invert, to_euler
+from motion_models.poses import Floats, Pose, about, from_euler, invert, to_euler
 from motion_models.settings import Settings
 from twin.acquisition.navigator import NavigatorSettings, Volume
 from twin.errors import InputError
@@ -18,6 +18,7 @@ PRESETS = {"twin": NAMES, "thesis": ("z", "x", "y", "rz", "rx", "ry")}
 
 Side = Annotated[int, Field(ge=4, le=256)]
 Spacing = Annotated[float, Field(ge=0.1, le=100)]
+Offset = Annotated[float, Field(ge=-1000, le=1000)]
 Scale = Annotated[float, Field(ge=1e-6, le=1e6)]
 
 _THESIS = NavigatorSettings()
@@ -36,6 +37,8 @@ class Dialect(Settings):
     """Millimetres or degrees in one unit of each number of a reply: 57.2958 for radians."""
     reports: Literal["pose", "correction"] = "pose"
     """Whether a reply is the head's pose, or the transform that undoes it."""
+    centre_mm: tuple[Offset, Offset, Offset] = (0, 0, 0)
+    """The point that a reply's turns are about, from the navigator's centre."""
     matrix: tuple[Side, Side, Side] = _THESIS.matrix
     """`raw` sends no geometry: the voxels along x, y and z that the server expects."""
     voxel_mm: tuple[Spacing, Spacing, Spacing] = _THESIS.voxel_mm
@@ -82,6 +85,7 @@ class Dialect(Settings):
     def six_of(self, pose: Pose) -> tuple[float, ...]:
         """The numbers of the reply that stands for this pose."""
         order, factors = self._mapping()
+        pose = about(pose, np.negative(self.centre_mm))
         euler = to_euler(pose if self.reports == "pose" else invert(pose))
         return tuple((euler[order] / factors).tolist())
 
@@ -94,7 +98,7 @@ class Dialect(Settings):
 
     def pose_of(self, six: Sequence[float]) -> Pose:
         """The inverse of `six_of`."""
-        pose = from_euler(self.euler_of(six))
+        pose = about(from_euler(self.euler_of(six)), self.centre_mm)
         return pose if self.reports == "pose" else invert(pose)
 
     def world_from_reply(self, reference: Volume) -> Floats:
@@ -114,7 +118,7 @@ class Dialect(Settings):
         placing[:3, :3] = axes = reference.affine[:3, :3] / voxel_mm
         if np.abs(axes.T @ axes - np.eye(3)).max() > 1e-3:
             raise InputError("registration: the image is sheared, so use the protocol framed")
-        placing[:, 3] = centre_mm(reference)
+        placing[:, 3] = middle_mm(reference)
         return placing
 
     def _mapping(self) -> tuple[list[int], list[float]]:
@@ -123,7 +127,7 @@ class Dialect(Settings):
         return order, list(map(math.copysign, self.scale, signs))
 
 
-def centre_mm(volume: Volume) -> Floats:
+def middle_mm(volume: Volume) -> Floats:
     """The geometric centre of an image's grid, as a homogeneous point."""
     centre: Floats = volume.affine @ [*((np.array(volume.data.shape) - 1) / 2), 1]
     return centre

@@ -134,6 +134,7 @@ def _arguments(method: RegistrationSettings, dialect: Dialect) -> tuple[str, ...
         f"--axes={','.join(dialect.names)}",
         f"--reports={dialect.reports}",
         *("--scale", *map(repr, dialect.scale)),
+        *("--centre-mm", *map(repr, dialect.centre_mm)),
         *("--matrix", *map(repr, dialect.matrix)),
         *("--voxel-mm", *map(repr, dialect.voxel_mm)),
         *("--port=0", "--max-frame-mb=1000", "--idle-s=1e6", "--while-stdin"),

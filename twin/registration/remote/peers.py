@@ -25,7 +25,7 @@ class Peer(Protocol):
         """Hand over the reference, or raise InputError."""
         ...
 
-    def ask(self, moving: Volume) -> Reply:
+    def ask(self, moving: Volume, timeout_s: float) -> Reply:
         """The reply, or a LinkFault that is to be counted."""
         ...
 
@@ -38,13 +38,11 @@ class UsersPeer:
     """It connects at once, so that a study learns of a wrong address before its first scan."""
 
     def __init__(self, terms: Terms) -> None:
-        self._name, self._timeout_s = (
-            f"registration.address {terms.address}",
-            terms.timeout_ms / 1e3,
-        )
+        self._name = f"registration.address {terms.address}"
+        self._start_s = max(terms.timeout_ms / 1000, _START_S)
         self.link = Link(split_address(str(terms.address)), terms.protocol)
         try:
-            self.link.connect(max(self._timeout_s, _START_S))
+            self.link.connect(self._start_s)
         except LinkFault as fault:
             raise InputError(
                 f"{self._name}: the server cannot be reached ({fault}); start it, or mend the "
@@ -53,7 +51,7 @@ class UsersPeer:
 
     def start(self, reference: Volume) -> None:
         try:
-            self.link.set_reference(reference, max(self._timeout_s, _START_S))
+            self.link.set_reference(reference, self._start_s)
         except Refusal as fault:
             raise InputError(f"{self._name}: {fault}") from fault
         except LinkFault as fault:
@@ -62,8 +60,8 @@ class UsersPeer:
                 "registration.protocol is the server's, and that it allows this computer"
             ) from fault
 
-    def ask(self, moving: Volume) -> Reply:
-        return self.link.ask(moving, self._timeout_s)
+    def ask(self, moving: Volume, timeout_s: float) -> Reply:
+        return self.link.ask(moving, timeout_s)
 
     def close(self) -> None:
         self.link.close()
@@ -91,7 +89,7 @@ class OwnPeer:
         except LinkFault as fault:
             raise RunError(f"the registration server failed: {fault}") from fault
 
-    def ask(self, moving: Volume) -> Reply:
+    def ask(self, moving: Volume, timeout_s: float) -> Reply:
         try:
             return self.link.ask(moving, PATIENCE_S)
         except LinkFault:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from time import perf_counter
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,15 +13,12 @@ from motion_models.poses import Pose
 from twin.acquisition.navigator import Navigator, Volume
 from twin.errors import InputError
 from twin.registration.interface import ImageRegistration, Result
-from twin.registration.remote.dialect import centre_mm
+from twin.registration.remote.dialect import middle_mm
 from twin.registration.remote.framed import Reply, Status
 from twin.registration.remote.network import Exchange
-from twin.registration.remote.peers import OwnPeer, UsersPeer
+from twin.registration.remote.peers import OwnPeer, Peer, UsersPeer
+from twin.registration.remote.terms import Terms
 from twin.registration.remote.wire import LinkFault, LinkTimeout
-
-if TYPE_CHECKING:
-    from twin.registration.remote.peers import Peer
-    from twin.registration.remote.terms import Terms
 
 TIMEOUTS_BEFORE_PAUSE, LONGEST_PAUSE = 2, 8
 
@@ -29,8 +26,9 @@ TIMEOUTS_BEFORE_PAUSE, LONGEST_PAUSE = 2, 8
 class RemoteRegistration(ImageRegistration):
     """It draws its own latency, since a simulated timeout or outage changes the result."""
 
-    def __init__(self, terms: "Terms", rng: np.random.Generator) -> None:
-        self._terms = terms
+    def __init__(self, terms: Terms, rng: np.random.Generator) -> None:
+        self.terms = terms
+        """A calibration may change what the replies mean, between navigators."""
         own, spare, spare_times = (np.random.default_rng(n) for n in rng.integers(2**63, size=3))
         self._latency = terms.latency.build(own)
         self._fallback = terms.fallback.build(spare) if terms.fallback else None
@@ -77,9 +75,9 @@ class RemoteRegistration(ImageRegistration):
         return self._taken_over(result, lambda: fallback.timed_align(moving), -math.inf)
 
     def _start(self, reference: Volume) -> None:
-        self._placing = self._terms.world_from_reply(reference)
+        self._placing = self.terms.world_from_reply(reference)
         self._unplacing = np.linalg.inv(self._placing)
-        self._reference, self._centre_mm = reference, centre_mm(reference)
+        self._reference, self._middle_mm = reference, middle_mm(reference)
         self._peer.start(reference)
         self._timeouts = self._pause = 0
 
@@ -87,9 +85,9 @@ class RemoteRegistration(ImageRegistration):
         if self._pause:
             self._pause -= 1
             return Exchange(None, "not sent: the server has stopped answering", fault="skipped")
-        if self._terms.protocol == "raw" and not _on_one_grid(moving, self._reference):
+        if self.terms.protocol == "raw" and not _on_one_grid(moving, self._reference):
             return Exchange(None, "raw needs the image on the reference's grid", fault="skipped")
-        result, timeout_ms = self._exchange(moving), self._terms.timeout_ms
+        result, timeout_ms = self._exchange(moving), self.terms.timeout_ms
         if result.fault != "timeout":
             latency_ms = self._latency.draw_ms(result, start_s)
             if latency_ms <= timeout_ms:
@@ -106,7 +104,7 @@ class RemoteRegistration(ImageRegistration):
     def _exchange(self, moving: Volume) -> Exchange:
         start = perf_counter()
         try:
-            reply = self._peer.ask(moving)
+            reply = self._peer.ask(moving, self.terms.timeout_ms / 1000)
         except LinkFault as fault:
             elapsed_ms = 1000 * (perf_counter() - start)
             if isinstance(fault, LinkTimeout):
@@ -124,7 +122,7 @@ class RemoteRegistration(ImageRegistration):
         )
 
     def _judged(self, reply: Reply) -> tuple[Pose | None, str]:
-        terms = self._terms
+        terms = self.terms
         if reply.status is not Status.OK:
             return None, reply.text or "the server found no pose"
         if not all(map(math.isfinite, reply.six)):
@@ -133,7 +131,7 @@ class RemoteRegistration(ImageRegistration):
         if (turn_deg := np.abs(terms.euler_of(reply.six)[3:]).max()) > terms.max_turn_deg:
             return None, f"absurd reply: a turn of {turn_deg:.3g} deg"
         pose = self._placing @ terms.pose_of(reply.six) @ self._unplacing
-        if (shift_mm := math.dist(pose @ self._centre_mm, self._centre_mm)) > terms.max_shift_mm:
+        if (shift_mm := math.dist(pose @ self._middle_mm, self._middle_mm)) > terms.max_shift_mm:
             return None, f"absurd reply: a shift of {shift_mm:.3g} mm"
         return pose, ""
 

@@ -1,0 +1,56 @@
+import re
+import signal
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_it_prints_its_address_answers_and_stops_cleanly(stop):
+    words = ["serve", "--method", "iterative", "--protocol", "raw", "--axes", "thesis"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    z, y, x = np.indices((23, 48, 48))
+    blob = np.exp(-(((x - 24) / 7) ** 2 + ((y - 22) / 5) ** 2 + ((z - 11) / 2.5) ** 2))
+    request = np.array([blob, np.roll(blob, 1, axis=0)], "<f4").tobytes()
+    with subprocess.Popen([sys.executable, "-m", "twin", *words], **pipes) as server:
+        try:
+            line = server.stdout.readline()
+            port = re.fullmatch(r"Serving iterative \(raw\) on 127\.0\.0\.1:(\d+)\n", line)[1]
+            with socket.create_connection(("127.0.0.1", int(port)), 60) as connection:
+                connection.sendall(request)
+                six = np.frombuffer(connection.recv(24), "<f4")
+                server.send_signal(stop)
+                assert connection.recv(1) == b""
+            assert (server.wait(60), server.stderr.read()) == (0, "")
+        finally:
+            server.kill()
+    assert six == pytest.approx([7, 0, 0, 0, 0, 0], abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--method", "ideal"], "needs the true pose"),
+        (["--method", "iterativ"], "did you mean 'iterative'"),
+        (["--port", 70000], "--port 70000"),
+        (["--protocol", "udp"], "--protocol: must be 'framed' or 'raw'"),
+        (["--axes", "x,y"], "--axes: give twin, thesis"),
+        (["--allow", "scanner"], "--allow: 'scanner'"),
+        (["--idle-s", "nan"], "--idle-s nan"),
+        (["--protocol", "raw", "--max-frame-mb", 0.1], "past --max-frame-mb"),
+    ],
+)
+def test_bad_options_are_one_message(cli, words, message):
+    result = cli("serve", *words)
+    assert result.exit_code == 2
+    assert message in result.output
+
+
+def test_a_port_in_use_is_one_message(cli):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = cli("serve", "--port", taken.getsockname()[1])
+    assert result.exit_code == 2
+    assert "change --host or --port" in result.output
