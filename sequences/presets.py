@@ -45,7 +45,7 @@ PRESETS: dict[str, dict[str, Fact]] = {
             readout="tse",
             ti_to="train-start",
             inverts_fat=False,
-            refocusing_deg=(130, 90, 75, 70),
+            refocusing_deg=(75, 40, 35),
             echoes=100,
             echo_spacing_ms=4,
             view_order="radial",
@@ -63,7 +63,7 @@ PRESETS: dict[str, dict[str, Fact]] = {
         "echo_spacing_ms": Fact(3.09, "computed", "puts the published TE, 388 ms, at mid-train"),
         **_assumed(
             ti_to="k-centre",
-            t2_prep_ms=266,
+            t2_prep_ms=270,
             refocusing_deg=_LOW_ANGLES,
             view_order="linear",
             matrix=(192, 192, 162),

@@ -57,8 +57,12 @@ class Encoding:
             raise ValueError("every k-space point needs the index of one of the poses")
         self._shape = grid.shape
         self._angles = np.empty((3, len(k)), np.float32)
+        delays, sizes = np.empty((2, len(k)), np.float32)
+        _move(k, k_maps(poses, grid), groups, grid.voxel_mm, self._angles, delays, sizes)
+        # numpy's vectorised sine is several times as fast as the kernel's.
         self._factors = np.empty(len(k), np.complex64)
-        _move(k, k_maps(poses, grid), groups, grid.voxel_mm, self._angles, self._factors)
+        np.multiply(np.cos(delays), sizes, out=self._factors.real)
+        np.multiply(np.sin(delays, out=delays), sizes, out=self._factors.imag)
 
     def forward(self, image: NDArray[Any]) -> Samples:
         """The samples of an image."""
@@ -98,7 +102,8 @@ def _move(
     groups: NDArray[Any],
     voxel_mm: Floats,
     angles: NDArray[np.float32],
-    factors: Samples,
+    delays: NDArray[np.float32],
+    sizes: NDArray[np.float32],
 ) -> None:
     for n in range(len(k)):
         m = maps[groups[n]]
@@ -109,5 +114,5 @@ def _move(
             if abs(cycles) > 0.500001:
                 size = cycles = 0.0
             angles[i, n] = 2 * math.pi * cycles
-        delay = -2 * math.pi * (x * m[0, 3] + y * m[1, 3] + z * m[2, 3])
-        factors[n] = complex(size * math.cos(delay), size * math.sin(delay))
+        cycles = x * m[0, 3] + y * m[1, 3] + z * m[2, 3]
+        delays[n], sizes[n] = 2 * math.pi * (np.rint(cycles) - cycles), size

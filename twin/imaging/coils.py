@@ -36,6 +36,10 @@ class Coils:
     def __len__(self) -> int:
         return len(self.mix)
 
+    def mixed(self, by_wave: Samples) -> Samples:
+        """Each coil's samples from each wave's, along the first axis."""
+        return np.asarray(np.tensordot(self.mix, by_wave, axes=1))
+
     def in_fov(self, fov: Pose) -> tuple[Floats, Samples]:
         """Each wave as seen from FOVs in these poses, and its value at their centres."""
         waves = np.einsum("ji,...ik->j...k", self.waves, fov[..., :3, :3])

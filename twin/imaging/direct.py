@@ -48,10 +48,10 @@ def reconstruct_directly(sampling: Sampling, samples: Samples, maps: Samples) ->
     maps = np.ascontiguousarray(maps.transpose(0, *np.add(sampling.layout, 1)))
     sense = Sense(sampling.lines, maps)
     along_readout = fft.fftshift(fft.ifft(fft.ifftshift(samples, axes=-1)), axes=-1)
-    if np.array_equal(sampling.sampled, sampling.covered):
-        image = sense.adjoint(along_readout)
-    else:
+    if sampling.skips_lines:
         image = least_squares(sense, along_readout, SENSE_ITERATIONS)
+    else:
+        image = sense.adjoint(along_readout)
     image /= float(np.sqrt(sampling.sampled.size) * sampling.grid.voxel_mm.prod())
     return np.ascontiguousarray(image.transpose(np.argsort(sampling.layout)))
 

@@ -1,10 +1,8 @@
 """Each coil's k-space, with every line at its own pose and every tissue at its own signal."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from motion_models.poses import Floats, Pose, identity
 from sequences.magnetisation import PROTON_DENSITY
@@ -34,12 +32,12 @@ def moving_samples(plan: ImagePlan, head: Head, lesions: int, lines: Lines) -> S
         for first in range(0, len(slab_waves), at_once):
             shifts = wave + slab_waves[first : first + at_once, None]
             shares = slab_shares[first : first + at_once].astype(np.complex64)
-            encoding = _encoding(sampling, tissues.grid, poses, shifts)
+            encoding = line_encoding(sampling, tissues.grid, poses, shifts)
             for tissue, fractions in tissues.maps.items():
                 seen = encoding.forward(fractions * window).reshape(len(shares), -1)
                 signal = (lines.signals[tissue] * at_centre).astype(np.complex64)
                 samples += np.dot(shares, seen).reshape(samples.shape) * signal[:, None]
-    return _mixed(plan.coils.mix, by_wave)
+    return plan.coils.mixed(by_wave)
 
 
 def still_samples(plan: ImagePlan, head: Head, lesions: int) -> Samples:
@@ -63,7 +61,7 @@ def still_samples(plan: ImagePlan, head: Head, lesions: int) -> Samples:
             matrices = [fourier_matrix(k - shift, mm) * seen for k, shift, mm, seen in axes]
             spectrum = along_axes(fractions * window, matrices).transpose(sampling.layout)
             samples += spectrum[*sampling.lines.T] * signal.astype(np.float32)[:, None]
-    return _mixed(plan.coils.mix, by_wave)
+    return plan.coils.mixed(by_wave)
 
 
 def tissues_for(plan: ImagePlan, head: Head, lesions: int, poses: Pose | None = None) -> Tissues:
@@ -76,34 +74,9 @@ def tissues_for(plan: ImagePlan, head: Head, lesions: int, poses: Pose | None = 
     return tissues_of(head, lesions, tuple((edge * (1 + margins * _MARGIN)).tolist()))
 
 
-class CoilEncoding:
-    """From an image on the plan's grid to (coils, lines, readout), with a pose for each line."""
-
-    def __init__(self, plan: ImagePlan, poses: Pose, fovs: Pose) -> None:
-        waves, self._at_centre = plan.coils.in_fov(fovs)
-        self._mix = plan.coils.mix
-        self._encoding = _encoding(plan.sampling, plan.sampling.grid, poses, waves)
-
-    def forward(self, image: NDArray[Any]) -> Samples:
-        """The samples of an image."""
-        by_wave = self._encoding.forward(image).reshape(*self._at_centre.shape, -1)
-        by_wave *= self._at_centre[..., None]
-        return _mixed(self._mix, by_wave)
-
-    def adjoint(self, samples: Samples) -> Samples:
-        """The conjugate transpose of `forward`."""
-        by_wave = _mixed(self._mix.conj().T, samples)
-        by_wave *= self._at_centre.conj()[..., None]
-        return self._encoding.adjoint(by_wave.reshape(-1))
-
-
-def _encoding(sampling: Sampling, grid: Grid, poses: Pose, waves: Floats) -> Encoding:
+def line_encoding(sampling: Sampling, grid: Grid, poses: Pose, waves: Floats) -> Encoding:
     """Samples as (waves, lines, readout), of a head multiplied by each line's plane waves."""
     along = np.outer(sampling.k_axes[sampling.readout_axis], np.eye(3)[sampling.readout_axis])
     k = (sampling.line_k - waves).astype(np.float32)[:, :, None] + along.astype(np.float32)
     groups = np.broadcast_to(np.arange(len(poses), dtype=np.int32)[:, None], k.shape[:3])
     return Encoding(grid, k.reshape(-1, 3), poses, groups.ravel())
-
-
-def _mixed(mix: Samples, samples: Samples) -> Samples:
-    return np.asarray(np.tensordot(mix, samples, axes=1))

@@ -90,7 +90,7 @@ def _check_coverage(sampling: Sampling) -> None:
 
 def _coils(sampling: Sampling, count: int | None) -> Coils:
     """The squarest array that unfolds the image, of the fewest coils unless a count is given."""
-    is_full = np.array_equal(sampling.sampled, sampling.covered)
+    is_full = not sampling.skips_lines
     for total in (count,) if count else (1,) if is_full else _COIL_COUNTS:
         layouts = [(n, total // n) for n in range(total, 0, -1) if total % n == 0]
         for counts in sorted(layouts, key=max):

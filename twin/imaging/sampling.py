@@ -75,6 +75,11 @@ class Sampling:
         """`sampled`, with the lines that undersampling skipped."""
         return between(between(self.sampled, 0), 1)
 
+    @property
+    def skips_lines(self) -> bool:
+        """Whether the image would alias without several coils."""
+        return bool(self.covered.sum() > len(self.lines))
+
 
 def between(marks: NDArray[Any], axis: int) -> Flags:
     """True from the first mark to the last, along an axis."""

@@ -17,12 +17,12 @@ class ImageSettings(Settings):
     """Keep the centre of k-space up to this voxel size, or all of it."""
     retrospective: bool = False
     """Correct the lines with the navigators' estimates, by iterative least squares."""
-    iterations: int = Field(default=10, ge=1, le=100)
-    """Conjugate-gradient steps of the retrospective reconstruction."""
+    iterations: int | None = Field(default=None, ge=1, le=100)
+    """Steps of the retrospective reconstruction; by default 6, or 10 if lines are skipped."""
     coils: int | None = Field(default=None, ge=1, le=MAX_COILS)
     """Receive coils; by default one, or for an undersampled protocol as many as it needs."""
     snr: float = Field(default=20, gt=0, le=1e4)
-    """Mean signal in the head over the noise, in the still image at the protocol's resolution."""
+    """Mean signal in the head over noise, at the protocol's own resolution with no filling in."""
     lesions: int = Field(default=6, ge=0, le=MAX_LESIONS)
     """White-matter lesions to plant, 4 to 8 mm across."""
     raw: bool = False

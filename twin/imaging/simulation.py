@@ -13,14 +13,14 @@ from twin.anatomy.grid import Image
 from twin.anatomy.head import Head
 from twin.imaging.alignment import resampled
 from twin.imaging.direct import homodyne, reconstruct_directly
-from twin.imaging.kspace import CoilEncoding, moving_samples
+from twin.imaging.kspace import moving_samples
 from twin.imaging.lines import Lines, within_image
 from twin.imaging.plan import ImagePlan, plan_image
 from twin.imaging.quality import image_scores
 from twin.imaging.raw import RawData
-from twin.imaging.reconstruction import least_squares
 from twin.imaging.reference import reference_of, still_image
 from twin.imaging.result import PLANE_AXES, Planes, ScanImage, plane_indices
+from twin.imaging.retrospective import Retrospective
 from twin.imaging.sampling import affine_of
 from twin.imaging.settings import ImageSettings
 from twin.scanner.record import ScanRecord
@@ -107,9 +107,9 @@ def _reconstruction(
     # The head is put back to its mean pose, where it fits the FOV that selected it.
     estimates = lines.in_fov(lines.estimate)
     moves = within_image(estimates @ invert(lines.mean(estimates)), sampling.grid)
-    encoding = CoilEncoding(plan, moves, lines.fov)
+    correction = Retrospective(plan, moves, lines.fov)
     left = invert(moves) @ residuals
-    return lambda samples: least_squares(encoding, samples, settings.iterations), left
+    return lambda samples: correction.image_of(samples, settings.iterations), left
 
 
 def _csf_signal(record: ScanRecord, protocol: ScanProtocol) -> Floats:

@@ -28,8 +28,10 @@ _LESIONS_MM = (
     ((20, -24, 24), 4),
 )
 _SEARCH_MM = 16
-_ROLL_OFF = 0.06
+_RIDGE = 1e-5
+_HEADROOM = 0.06
 _PAD_VOXELS = 4
+_LEAST_VOXELS = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,15 +68,15 @@ def has_brain(head: Head) -> bool:
 
 def _coarser(axis_mm: Floats, voxel_mm: float, reach: float) -> tuple[Image, float, float]:
     """The matrix to a coarser axis, and that axis's voxel size and origin."""
-    coarse_mm = 0.5 / (reach * (1 + _ROLL_OFF))
+    coarse_mm = 0.5 / (reach * (1 + _HEADROOM))
     count = math.ceil(len(axis_mm) * voxel_mm / coarse_mm) + 2 * _PAD_VOXELS
+    count = max(count, _LEAST_VOXELS)  # A shorter filter would not be flat.
     if count >= len(axis_mm):
         return np.eye(len(axis_mm), dtype=np.float32), voxel_mm, axis_mm[0]
     centres_mm = axis_mm.mean() + coarse_mm * (np.arange(count) - (count - 1) / 2)
-    # A raised cosine: flat up to `reach`, and what it lets alias lands beyond that.
-    x = (centres_mm[:, None] - axis_mm) / coarse_mm
-    roll = _ROLL_OFF / (1 + _ROLL_OFF)
-    kernel = np.sinc(x) * (np.sinc(roll * x + 0.5) + np.sinc(roll * x - 0.5)) * np.pi / 4
+    # The coarse voxels whose spectrum, up to `reach`, is nearest to each fine voxel's.
+    gram, wanted = (np.sinc(2 * reach * (centres_mm[:, None] - mm)) for mm in (centres_mm, axis_mm))
+    kernel = np.linalg.solve(gram + _RIDGE * np.eye(count), wanted)
     return (kernel * voxel_mm / coarse_mm).astype(np.float32), coarse_mm, centres_mm[0]
 
 

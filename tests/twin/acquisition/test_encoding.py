@@ -26,7 +26,7 @@ def test_samples_are_the_fourier_sum_over_the_moved_voxels(case):
         for k, pose in zip(case[0], case[1][case[2]], strict=True)
     ]
     error = Encoding(GRID, *case).forward(image) - expected
-    assert np.linalg.norm(error) < 3e-3 * np.linalg.norm(expected)
+    assert np.linalg.norm(error) < 1e-3 * np.linalg.norm(expected)
 
 
 def test_the_adjoint_is_the_adjoint(case):

@@ -1,0 +1,119 @@
+"""K-space of a moving head beside TorchIO's `RandomMotion`, and a whole native image.
+
+Each case runs in a process of its own, on one thread, so that its peak memory is its own. TorchIO
+comes with the `bench` extra.
+"""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+
+POSES = 150
+SHAPE = (112, 112, 88)
+VOXEL_MM = 2.0
+
+
+def ours(image: np.ndarray) -> Callable[[], object]:
+    """One image's k-space, with a pose for each of 150 runs of lines, and its inverse FFT."""
+    from motion_models.poses import from_euler
+    from twin.acquisition.encoding import Encoding, k_axis
+    from twin.anatomy.grid import Grid
+
+    def run(image: np.ndarray = image) -> object:
+        shape = image.shape
+        grid = Grid(shape, np.full(3, VOXEL_MM), -VOXEL_MM * (np.array(shape) // 2))
+        axes = [k_axis(n, n * VOXEL_MM).astype(np.float32) for n in shape]
+        k = np.stack(np.meshgrid(*axes, indexing="ij", copy=False), -1).reshape(-1, 3)
+        poses = from_euler(np.random.default_rng(0).uniform(-2, 2, (POSES, 6)))
+        lines = np.arange(shape[0] * shape[1], dtype=np.int32)
+        groups = np.repeat(lines * POSES // len(lines), shape[2])
+        samples = Encoding(grid, k, poses, groups).forward(image).reshape(shape)
+        return np.abs(np.fft.fftshift(np.fft.ifftn(np.fft.ifftshift(samples))))
+
+    run(image[:16, :16, :16])
+    return run
+
+
+def torchio(image: np.ndarray) -> Callable[[], object]:
+    """The same job: it resamples and transforms the image once for each pose."""
+    import torchio as tio
+
+    def moved(image: np.ndarray, poses: int) -> object:
+        volume = tio.ScalarImage(tensor=image[None], affine=np.diag([VOXEL_MM] * 3 + [1]))
+        return tio.RandomMotion(degrees=2, translation=2, num_transforms=poses - 1)(volume)
+
+    moved(image[:16, :16, :16], 2)
+    return lambda: moved(image, POSES)
+
+
+def scan(resolution: float | str) -> Callable[[], object]:
+    """A whole `flair-7t` scan: navigators, five tissues, the reference, noise and scores."""
+    import twin
+
+    return lambda: twin.run("flair-7t", {"image.resolution_mm": resolution})
+
+
+CASES: dict[str, Callable[[np.ndarray], Callable[[], object]]] = {
+    "pmc-twin, 150 poses at 2 mm": ours,
+    "TorchIO, 150 poses at 2 mm": torchio,
+    "flair-7t, whole scan, 2 mm": lambda _: scan(2),
+    "flair-7t, whole scan, native": lambda _: scan("native"),
+}
+
+
+def measure(name: str, image_path: str) -> None:
+    """Print one case's wall-clock seconds, processor seconds and peak megabytes."""
+    run = CASES[name](np.load(image_path))
+    start, busy = perf_counter(), os.times()
+    run()
+    elapsed_s, cpu_s = perf_counter() - start, sum(os.times()[:2]) - sum(busy[:2])
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(json.dumps([elapsed_s, cpu_s, peak / (2**20 if sys.platform == "darwin" else 2**10)]))
+
+
+def write_head(path: str) -> None:
+    """Colin27 at 2 mm, in the middle of the grid."""
+    from twin.acquisition.line_weights import BRIGHTNESS
+    from twin.anatomy.settings import Colin27Settings
+
+    head = Colin27Settings().load().image(BRIGHTNESS)[::2, ::2, : 2 * SHAPE[2] : 2]
+    spare = np.subtract(SHAPE, head.shape)
+    np.save(path, np.pad(head, [(n // 2, n - n // 2) for n in spare]))
+
+
+def child(*words: str) -> str:
+    """This script's output in a new process. A child's peak starts at its parent's size."""
+    threads = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
+    return subprocess.run(
+        [sys.executable, "-P", __file__, *words],
+        env=os.environ | dict.fromkeys(threads, "1"),
+        check=True,
+        stdout=subprocess.PIPE,
+        text=True,
+    ).stdout
+
+
+def main() -> None:
+    figures = []
+    print(f"{'':30} {'s':>7} {'CPU s':>7} {'MB':>7}")
+    with tempfile.TemporaryDirectory() as folder:
+        child(path := str(Path(folder) / "head.npy"))
+        for name in CASES:
+            figures.append(json.loads(child(name, path)))
+            print("{:30} {:7.2f} {:7.2f} {:7.0f}".format(name, *figures[-1]))
+    wall, cpu, memory = np.divide(figures[1], figures[0])
+    print(
+        f"Against TorchIO: {wall:.0f} × as fast ({cpu:.0f} × by CPU) in 1/{memory:.1f} the memory"
+    )
+
+
+if __name__ == "__main__":
+    (main, write_head, measure)[len(sys.argv) - 1](*sys.argv[1:])

@@ -1,0 +1,136 @@
+"""The image's settings, its refusals and its files."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import ismrmrd
+import nibabel
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import twin
+from motion_models.poses import from_euler
+from twin.pipeline import planes_of, scan_figures
+from twin.run_folder import read_run
+
+SMALL = {"kind": "flair-7t", "matrix": [32, 35, 28], "echoes": 50, "axes": "zyx"}
+LPS = np.diag([-1.0, -1, 1, 1])
+
+
+def test_every_way_to_ask_for_an_image():
+    assert twin.load({}).image is None
+    assert twin.load("flair-7t", ["image=none"]).image is None
+    assert twin.load({"image": {}}).image.resolution_mm == 2
+    assert twin.load({"image": "none"}, ["image.resolution_mm=3"]).image.resolution_mm == 3
+    assert twin.load({}, ["image.resolution_mm=native"]).image.resolution_mm == "native"
+
+
+@pytest.mark.parametrize("command", ["run", "check"])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("image: true", "image: must be none, or a mapping"),
+        ("image: {resolution_mm: full}", "or native"),
+        ("image: {resolution_mm: 0}", "image.resolution_mm"),
+        ("image: {resolution: 2}", "did you mean resolution_mm"),
+        ("image: {coils: 1}\nsequence: flair-3t", "image.coils: 1 cannot unfold"),
+        ("image: {}\nsequence: {kind: flair-7t, acceleration: [8, 4]}", "cannot unfold"),
+        ("image: {resolution_mm: native, coils: 32}", "raise image.resolution_mm"),
+        ("image: {}\nsequence: {kind: flair-7t, matrix: [4, 64, 64]}", "too few"),
+        ("image: {}\nsequence: {kind: t2-space, acceleration: 16, matrix: [16, 16, 16], calibration_lines: 0}", "most of"),
+    ],
+)  # fmt: skip
+def test_an_image_that_cannot_be_made_is_refused(cli, command, text, message):
+    Path("s.yaml").write_text(text)
+    result = cli(command, "s.yaml")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+    assert "s.yaml" in result.stderr
+
+
+def test_check_gives_the_ti_that_nulls_csf_as_the_console_measures_it(cli):
+    found = json.loads(cli("check", "flair-3t", "--json").stdout)
+    assert found["csf_null_ti_ms"] == pytest.approx(1800, abs=2)
+
+
+def test_check_warns_when_the_inversion_nulls_the_navigators_fat(cli):
+    assert "nulls fat" not in cli("check", "t1-flair").stdout
+    assert "nulls fat" in cli("check", "t1-flair", "--set", "sequence.inverts_fat=true").stdout
+
+
+def test_a_scan_with_no_image_loads_only_its_settings():
+    code = """
+import sys, twin
+twin.run({"registration": "statistical"})
+print([name for name in sys.modules if name.startswith(("twin.imaging.", "finufft"))])
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.stdout == "['twin.imaging.settings']\n"
+
+
+def test_the_folder_holds_the_image_and_raw_data_that_reconstructs_to_it(tmp_path):
+    step = {"kind": "step", "at_s": 33.5, "shift_mm": [3, 0, 1], "turn_deg": [0, 0, 5]}
+    keys = {
+        "sequence": SMALL,
+        "registration": "ideal",
+        "motion": {"kind": "synthetic", "parts": [step]},
+        "image": {"raw": True, "coils": 2},
+    }
+    run = twin.run(keys, out=tmp_path)
+    assert scan_figures(twin.load(keys)).items() <= run.summary.items()
+    for saved, made in zip(planes_of(read_run(tmp_path)), planes_of(run), strict=True):
+        np.testing.assert_equal(saved, made)
+    assert {"image.svg", "csf.svg"} <= {path.name for path in tmp_path.iterdir()}
+
+    with ismrmrd.File(str(tmp_path / "raw.h5"), "r") as file:
+        header, lines = file["dataset"].header, file["dataset"].acquisitions[:]
+    with ismrmrd.Dataset(str(tmp_path / "raw.h5")) as dataset:
+        maps, truth = dataset.read_array("csm", 0), dataset.read_array("true_pose", 0)
+    size, fov_mm = vars(header.encoding[0].encodedSpace).values()
+    k_space = np.zeros((2, size.z, size.y, size.x), complex)
+    for line in lines:
+        k_space[:, line.idx.kspace_encode_step_2, line.idx.kspace_encode_step_1] = line.data
+    axes = (1, 2, 3)
+    by_coil = np.fft.fftshift(np.fft.ifftn(np.fft.ifftshift(k_space, axes), axes=axes), axes)
+    per_mm3 = k_space[0].size / (fov_mm.x * fov_mm.y * fov_mm.z)
+    nifti = nibabel.load(tmp_path / "image.nii.gz")
+    image = per_mm3 * np.abs((maps.conj() * by_coil).sum(axis=0))
+    np.testing.assert_allclose(image, nifti.get_fdata(), atol=1e-6)
+    assert nibabel.aff2axcodes(nifti.affine) == ("R", "A", "S")
+    assert nifti.affine @ [14, 17, 16, 1] == pytest.approx([0, 0, 0, 1], abs=1e-4)
+
+    first, last, moved = lines[0], lines[-1], from_euler([3, 0, 1, 0, 0, 5])
+    assert first.acquisition_time_stamp == 5000 + 1461 + 2
+    assert np.all(np.diff([line.acquisition_time_stamp for line in lines]) > 0)
+    assert list(last.position) == pytest.approx([-3, 0, 1], abs=1e-5)
+    assert list(last.phase_dir) == pytest.approx((LPS @ moved)[:3, 1], abs=1e-5)
+    np.testing.assert_allclose(truth[-1], LPS @ moved @ LPS, atol=1e-9)
+
+
+def test_one_head_in_any_orientation_gives_one_image(imaged, tmp_path):
+    parts = twin.load({}).head.load().parts[:, ::2, ::2, ::2]
+    labels = np.pad(np.where(parts.sum(axis=0) > 127, parts.argmax(axis=0) + 1, 0), 8)
+    labels = labels.astype(np.uint8)
+    ras = nibabel.Nifti1Image(labels, np.diag([2.0, 2, 2, 1]))
+    turn = from_euler([0, 0, 0, 5, 0, 0])
+    oblique = ndimage.affine_transform(labels, turn, order=0)
+    stored = {
+        "ras": ras,
+        "las": ras.as_reoriented([[0, -1], [1, 1], [2, 1]]),
+        "lps": ras.as_reoriented([[0, -1], [1, -1], [2, 1]]),
+        "oblique": nibabel.Nifti1Image(oblique, ras.affine @ turn),
+    }
+    tissues = {"fat": 1, "white": 2, "grey": 3, "csf": 4, "other": 5}
+    runs = {}
+    for name, nifti in stored.items():
+        nibabel.save(nifti, path := tmp_path / f"{name}.nii")
+        head = {"kind": "file", "path": path, "contains": "labels", "tissues": tissues}
+        runs[name] = imaged(sequence=SMALL, head=head)
+    images = {name: run.image.image for name, run in runs.items()}
+    for name, tolerance in (("las", 1e-4), ("lps", 1e-4), ("oblique", 0.1)):
+        error = np.linalg.norm(images[name] - images["ras"]) / np.linalg.norm(images["ras"])
+        assert error < tolerance
+    assert runs["ras"].head is not None
