@@ -43,7 +43,7 @@ def serve(
     overrides: Set = None,
     plugins: Plugin = None,
 ) -> None:
-    """Serve a registration over TCP, until Ctrl-C. The link is neither encrypted nor signed."""
+    """Serve a registration over TCP, until Ctrl-C. It has no encryption or authentication."""
     if while_stdin:
         _end_with_stdin()
 
@@ -96,9 +96,9 @@ def serve(
     limits = Limits(round(1e6 * max_frame_mb), max_clients, idle_s)
     server = Server(build, dialect, host=host, port=port, allow=allow or (), limits=limits, log=log)
     with suppress(KeyboardInterrupt), server:
+        warm_up(build(), dialect)
         for number in signal.SIGINT, signal.SIGTERM:
             signal.signal(number, signal.default_int_handler)
-        warm_up(build(), dialect)
         with one_thread():
             typer.echo(f"Serving {settings.kind} ({dialect.protocol}) on {server.address}")
             server.serve_forever()

@@ -23,7 +23,7 @@ from twin.registration.settings import RegistrationSettings
 PATIENCE_S = 600.0
 """Real time for its start or for one answer: so long that no load on the machine reaches it."""
 
-_READY = re.compile(r"^Serving .* on (\S+)\r?\n", re.MULTILINE)
+_READY = re.compile(r"Serving .* \((?:framed|raw)\) on (\S+)\r?\n")
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 _FROM_FILE = "twin_plugin_"
 _MOST_IDLE = 3

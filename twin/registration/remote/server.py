@@ -144,16 +144,16 @@ def warm_up(registration: ImageRegistration, dialect: Dialect) -> None:
     """
     x, y, z = np.ix_(*(np.linspace(-1, 1, side) for side in dialect.matrix))
     radius = np.sqrt((x / 0.6) ** 2 + (y / 0.7) ** 2 + (z / 0.8) ** 2)
-    refusals = []
+    errors = []
     with registration:
         for phantom in np.exp(-50 * (radius - 1) ** 2), 1 / (1 + radius**12):  # Fat, then water.
             volume = Volume((phantom * (3 + x + y * z)).astype(np.float32), dialect.raw_affine)
             try:
                 registration.prepare(volume)
-            except InputError as error:
-                refusals.append(error)
-            else:
                 registration.align(volume)
+            except Exception as error:  # A method may be made for other images than these.
+                errors.append(error)
+            else:
                 return
-    if dialect.protocol == "raw":
-        raise refusals[0]
+    if dialect.protocol == "raw" and isinstance(errors[0], InputError):
+        raise errors[0]
