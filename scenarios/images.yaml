@@ -4,7 +4,7 @@ sequence: flair-7t
 motion: nodding
 registration: iterative
 image: {resolution_mm: 2}
-subjects: 3
+subjects: 6
 arms:                       # each is paired with the first
   uncorrected: {policy: none}
   still: {policy: none, motion: still}

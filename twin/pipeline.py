@@ -87,9 +87,8 @@ def run_scan(scenario: Scenario, progress: Progress | None = None) -> Run:
     with one_thread():
         scanner, record = _scan(scenario, progress)
         simulated = _image(scenario, record)
-        figures = figures_of(record, scenario.tolerance_mm) | (
-            simulated.scores if simulated else {}
-        )
+        figures = figures_of(record, scenario.tolerance_mm)
+        figures |= simulated.scores if simulated else {}
         image = simulated.result() if simulated else None
         renders = isinstance(scanner.registration, ImageRegistration)
         snapshot = snapshot_of(scanner.navigators) if renders else None
@@ -194,7 +193,8 @@ def _echo_weights(head: Head, protocol: ScanProtocol) -> Floats:
     )
     if not weights.any():  # Only k = 0 is sampled.
         weights = protocol.carries_line.astype(np.float64)
-    return weights / weights.sum()
+    weights /= weights.sum()
+    return weights
 
 
 @dataclass

@@ -14,6 +14,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from motion_models.poses import Floats, Pose
+from twin.acquisition.gridding import real_nufft
 from twin.anatomy.grid import Grid
 
 Samples: TypeAlias = NDArray[np.complex64]
@@ -66,8 +67,11 @@ class Encoding:
 
     def forward(self, image: NDArray[Any]) -> Samples:
         """The samples of an image."""
-        modes = np.ascontiguousarray(image, dtype=np.complex64)
-        samples: Samples = self._plan.execute(modes.reshape(self._modes)).reshape(-1)
+        if np.isrealobj(image) and len(self._axes) == 3:
+            samples = real_nufft(image.astype(np.float32, copy=False), self._angles)
+        else:
+            modes = np.ascontiguousarray(image, dtype=np.complex64)
+            samples = self._plan.execute(modes.reshape(self._modes)).reshape(-1)
         samples *= self._factors
         return samples
 
@@ -111,7 +115,7 @@ def _move(
         size = voxel_mm[0] * voxel_mm[1] * voxel_mm[2]
         for i in range(3):
             cycles = (x * m[0, i] + y * m[1, i] + z * m[2, i]) * voxel_mm[i]
-            if abs(cycles) > 0.500001:
+            if not abs(cycles) <= 0.500001:
                 size = cycles = 0.0
             angles[i, n] = 2 * math.pi * cycles
         cycles = x * m[0, 3] + y * m[1, 3] + z * m[2, 3]

@@ -12,10 +12,10 @@ from numba import njit, uint64
 
 from motion_models.poses import Floats, Pose
 from twin.acquisition.encoding import Encoding, Samples, fourier_matrix, k_maps
+from twin.acquisition.kaiser_bessel import KaiserBessel
 from twin.anatomy.grid import Grid, Image, along_axes
 
-_OVERSAMPLING = 2.0
-_BETA = math.pi * math.sqrt((3 * (1 - 0.5 / _OVERSAMPLING)) ** 2 - 0.8)  # Beatty's rule.
+_KERNEL = KaiserBessel(width=3, oversampling=2.0)
 _STEP_BITS = 10
 _STEPS = 1 << _STEP_BITS
 _MAX_TABLE = 16_000_000
@@ -48,14 +48,13 @@ class TabulatedSpectrum:
         for axis, positions_mm in enumerate(grid.axes_mm):
             from_centre_mm = positions_mm - grid.centre_mm[axis]
             k = self._step[axis] * np.arange(-self._half[axis], self._half[axis] + 1)
-            scale = grid.voxel_mm[axis] / _kernel_transform(from_centre_mm * self._step[axis])
+            scale = grid.voxel_mm[axis] / _KERNEL.transform(from_centre_mm * self._step[axis])
             matrices.append(fourier_matrix(k, from_centre_mm) * scale.astype(np.float32))
         # The image is real, so kx < 0 mirrors kx > 0. Lines run along y, which is stored last.
         matrices[0] = matrices[0][self._half[0] :]
         half = along_axes(image, matrices).transpose(0, 2, 1)
         self._table = np.ascontiguousarray(np.concatenate([half[:0:-1, ::-1, ::-1].conj(), half]))
-        offsets = (np.arange(_STEPS)[:, None] + 0.5) / _STEPS + np.array([0.5, -0.5, -1.5])
-        self._kernel = _kernel(offsets).astype(np.float32)
+        self._kernel = _KERNEL.taps(_STEPS).astype(np.float32)
 
     def sample(self, poses: Pose) -> Samples:
         """The samples as (kz, kx, ky), given the head's pose for each kz."""
@@ -82,19 +81,9 @@ def spectrum_of(
 
 def _table_layout(grid: Grid, k_axes: Sequence[Floats]) -> tuple[Floats, np.ndarray]:
     """The table's spacing in k, and its number of samples on either side of k = 0."""
-    step = 1 / (_OVERSAMPLING * grid.size_mm)
+    step = 1 / (_KERNEL.oversampling * grid.size_mm)
     reach = math.hypot(*(np.abs(axis).max() for axis in k_axes))
     return step, np.ceil(reach / step).astype(int) + 2
-
-
-def _kernel(offsets: Floats) -> Floats:
-    return np.i0(_BETA * np.sqrt(np.maximum(1 - (offsets / 1.5) ** 2, 0))) / float(np.i0(_BETA))
-
-
-def _kernel_transform(cycles: Floats) -> Floats:
-    root = np.sqrt(_BETA**2 - (3 * np.pi * cycles) ** 2)
-    transform: Floats = 3 * np.sinh(root) / root / np.i0(_BETA)
-    return transform
 
 
 @njit(cache=True, fastmath=True)

@@ -36,7 +36,8 @@ class Sense:
 
     def adjoint(self, samples: Samples) -> Samples:
         """The conjugate transpose of `forward`."""
-        image, spectrum = np.zeros((2, *self._maps.shape[1:]), np.complex64)
+        image: Samples = np.zeros(self._maps.shape[1:], np.complex64)
+        spectrum = np.zeros_like(image)
         for sensitivity, lines in zip(self._maps, samples, strict=True):
             spectrum[self._phase, self._partition] = lines * self._to_middle.conj()
             image += sensitivity.conj() * fft.ifft2(spectrum, axes=(0, 1), norm="ortho")

@@ -17,6 +17,7 @@ from twin.imaging.tissues import Tissues, tissues_of
 
 _POINTS_AT_ONCE = 4_000_000
 _MARGIN = 0.09
+_LEAST_K = 0.16  # Coarser maps would ring as far as the FOV's edges.
 
 
 def moving_samples(plan: ImagePlan, head: Head, lesions: int, lines: Lines) -> Samples:
@@ -67,7 +68,7 @@ def still_samples(plan: ImagePlan, head: Head, lesions: int) -> Samples:
 def tissues_for(plan: ImagePlan, head: Head, lesions: int, poses: Pose | None = None) -> Tissues:
     """Maps that hold all the k that these poses reach. Most scans get the same ones."""
     edge = 0.5 / plan.sampling.grid.voxel_mm + np.abs(plan.coils.waves).max(axis=0)
-    edge = np.maximum(edge, 1 / plan.selection.fade_mm)
+    edge = np.maximum(edge, np.maximum(1 / plan.selection.fade_mm, _LEAST_K))
     edge += np.abs(plan.selection.waves()[0]).max(axis=0)
     turned = edge if poses is None else (edge @ np.abs(poses[:, :3, :3])).max(axis=0)
     margins = max(1, math.ceil(np.max(turned / edge - 1) / _MARGIN))

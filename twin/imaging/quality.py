@@ -109,7 +109,7 @@ def _edge_strength(image: Image, reference: Image, grid: Grid, inside: Flags) ->
 
 
 def _lesion_contrast(image: Image, regions: Regions) -> float | None:
-    if not regions.surround.any():
+    if not image[regions.surround].any():
         return None
     within = regions.lesions > 0
     lesions = np.average(image[within], weights=regions.lesions[within])

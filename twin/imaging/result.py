@@ -69,7 +69,9 @@ class ScanImage:
         import nibabel
 
         try:
-            image, still = (nibabel.Nifti1Image.load(folder / f"{n}.nii.gz") for n in _VOLUMES)
+            image, still = (
+                nibabel.Nifti1Image.from_filename(folder / f"{n}.nii.gz") for n in _VOLUMES
+            )
         except nibabel.filebasedimages.ImageFileError as error:
             raise ValueError(str(error)) from error
         with (folder / _PLOTS).open("rb") as file, np.load(file) as arrays:
@@ -78,5 +80,5 @@ class ScanImage:
                 for name in _VOLUMES
             )
             csf_signal = arrays["csf_signal"]
-        volumes = image.get_fdata(dtype=np.float32), still.get_fdata(dtype=np.float32)
-        return cls(*volumes, image.affine, planes, reference_planes, csf_signal)
+        moved, reference = (np.asarray(nifti.dataobj, np.float32) for nifti in (image, still))
+        return cls(moved, reference, image.affine, planes, reference_planes, csf_signal)

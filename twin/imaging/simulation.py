@@ -91,7 +91,7 @@ class SimulatedImage:
     def _planes(self, volume: Image) -> Planes:
         grid = self._plan.sampling.grid
         indices = plane_indices(grid)
-        planes = {name: volume.take(indices[axis], axis) for name, axis in PLANE_AXES.items()}
+        planes = {name: np.array(volume.take(indices[a], a)) for name, a in PLANE_AXES.items()}
         return planes | {"voxel_mm": grid.voxel_mm.astype(np.float32)}
 
 

@@ -51,14 +51,15 @@ def plot_images(reference: Planes, arms: Mapping[str, Planes]) -> Figure:
                 _show(axes, planes, name, _GAIN * np.abs(planes[f"{name}_difference"]), white)
     key = figure.add_subplot(grid[0, len(names) :])
     key.set_axis_off()
-    key.text(0.5, 0.05, f"Difference from the still head, × {_GAIN}, without noise", ha="center")
+    key.text(0.5, 0.05, f"Difference × {_GAIN}, without noise", ha="center")
     bar = key.inset_axes((0.15, 0.7, 0.7, 0.1))
     figure.colorbar(shown, bar, orientation="horizontal", label="Signal (share of water's M0)")
     return figure
 
 
 def _size_mm(planes: Planes, name: str) -> Floats:
-    return np.delete(planes["voxel_mm"], PLANE_AXES[name]).astype(float) * planes[name].shape
+    voxel_mm = np.delete(planes["voxel_mm"], PLANE_AXES[name])
+    return np.multiply(voxel_mm, planes[name].shape, dtype=np.float64)
 
 
 def _show(axes: Axes, planes: Planes, name: str, values: Image, white: float) -> AxesImage:

@@ -40,9 +40,9 @@ def test_every_way_to_ask_for_an_image():
         ("image: {}\nsequence: {kind: flair-7t, acceleration: [8, 4]}", "cannot unfold"),
         ("image: {resolution_mm: native, coils: 32}", "raise image.resolution_mm"),
         ("image: {}\nsequence: {kind: flair-7t, matrix: [4, 64, 64]}", "too few"),
-        ("image: {}\nsequence: {kind: t2-space, acceleration: 16, matrix: [16, 16, 16], calibration_lines: 0}", "most of"),
+        ("image: {}\nsequence: {kind: tof, acceleration: 16, matrix: [16, 16, 16]}", "most of"),
     ],
-)  # fmt: skip
+)
 def test_an_image_that_cannot_be_made_is_refused(cli, command, text, message):
     Path("s.yaml").write_text(text)
     result = cli(command, "s.yaml")

@@ -90,6 +90,11 @@ def test_a_head_that_slides_out_of_the_slab_does_not_wrap(imaged):
     assert image[:, :, -5:-1].mean() < 0.1 * image.mean()
 
 
+def test_a_head_that_leaves_the_fov_scores_as_lost(imaged):
+    summary = imaged(*[step(3, shift_mm=[0, 0, -100])] * 3, sequence=GRE).summary
+    assert (summary["image_nrmse"], summary["image_lesion_contrast"]) == (1, None)
+
+
 @pytest.mark.parametrize("axes", ["xyz", "zxy", "yzx"])
 def test_ghosts_follow_the_phase_encoding_and_never_the_readout(imaged, axes):
     nods = [step(2 * n + 1.9, shift_mm=[1 - 2 * (n % 2)] * 3) for n in range(37)]
