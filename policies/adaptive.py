@@ -13,7 +13,7 @@ from policies.deferred import DeferredPolicy
 from policies.policy import Decision, Estimate, Policy, PolicySettings, ScanPlan, Train
 from policies.tracking_filter import TrackingFilter
 
-_PRICE = 5.2
+_PRICE = 3.9
 """About the highest that leaves no more residual than imoco on the filter's tuning subjects."""
 
 
@@ -59,7 +59,7 @@ class AdaptivePolicy(DeferredPolicy):
         The price is higher when navigators closely enclose the trains: repeats are then better
         aimed, and the gain is taken as a shorter scan.
         """
-        closeness: float = statistics.median(self._chances) ** (2 / 3)
+        closeness = math.sqrt(statistics.median(self._chances))
         return _PRICE * self._settings.threshold_mm * residual_mm * closeness
 
     def _unjudged_grade(self) -> float:

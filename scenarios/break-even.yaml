@@ -11,11 +11,11 @@ registration:
 policy: imoco
 subjects: 100
 arms:
-  slow and good: {lead_time_ms: 300, registration.latency.ms: 275}
+  slow: {lead_time_ms: 300, registration.latency.ms: 275}
   fast: {}
-  fast, 2 × noise: {registration: {noise_mm: 0.06, noise_deg: 0.04}}
-  fast, 3 × noise: {registration: {noise_mm: 0.09, noise_deg: 0.06}}
-  fast, 4 × noise: {registration: {noise_mm: 0.12, noise_deg: 0.08}}
-  fast, 10 × noise: {registration: {noise_mm: 0.3, noise_deg: 0.2}}
+  fast 2× noise: {registration: {noise_mm: 0.06, noise_deg: 0.04}}
+  fast 3× noise: {registration: {noise_mm: 0.09, noise_deg: 0.06}}
+  fast 4× noise: {registration: {noise_mm: 0.12, noise_deg: 0.08}}
+  fast 10× noise: {registration: {noise_mm: 0.3, noise_deg: 0.2}}
   thesis-subtraction: {registration: thesis-subtraction}    # Olausson (2022), Table 6
   thesis-two-branch: {registration: thesis-two-branch}      # Table 5

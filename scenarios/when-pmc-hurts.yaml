@@ -7,8 +7,8 @@ subjects: 100
 arms:
   uncorrected: {policy: none}
   imoco: {policy: imoco}
-  imoco, 3 × noise: {policy: imoco, registration: {noise_mm: 0.09, noise_deg: 0.06}}
-  imoco, 6 × noise: {policy: imoco, registration: {noise_mm: 0.18, noise_deg: 0.12}}
+  imoco 3× noise: {policy: imoco, registration: {noise_mm: 0.09, noise_deg: 0.06}}
+  imoco 6× noise: {policy: imoco, registration: {noise_mm: 0.18, noise_deg: 0.12}}
   adaptive: {policy: adaptive}
-  adaptive, 3 × noise: {policy: adaptive, registration: {noise_mm: 0.09, noise_deg: 0.06}}
-  adaptive, 6 × noise: {policy: adaptive, registration: {noise_mm: 0.18, noise_deg: 0.12}}
+  adaptive 3× noise: {policy: adaptive, registration: {noise_mm: 0.09, noise_deg: 0.06}}
+  adaptive 6× noise: {policy: adaptive, registration: {noise_mm: 0.18, noise_deg: 0.12}}

@@ -22,7 +22,7 @@ def test_on_the_cohort_it_saves_time_and_leaves_no_more_motion(data):
 
 
 def test_on_children_it_is_no_worse_in_either_figure():
-    assert (ratios({"motion": "child", "subjects": 30})["adaptive"] <= 1).all()
+    assert (ratios({"motion": "child", "subjects": 100})["adaptive"] <= 1).all()
 
 
 @pytest.mark.parametrize("noise", [0.003, 0.03, 0.2])

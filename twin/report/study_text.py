@@ -24,9 +24,10 @@ def words(s: Summary) -> dict[str, Any]:
 def name_of(cell: Cell, s: Summary) -> str:
     """The arm, where there are several, and the varied keys."""
     parts = [f"{key} = {value_text(value)}" for key, value in cell["values"].items()]
-    if not parts or cells_of(s)[0]["arm"] != cells_of(s)[-1]["arm"]:
-        parts.insert(0, cell["arm"])
-    return ", ".join(parts)
+    if not parts:
+        return str(cell["arm"])
+    has_arms = cells_of(s)[0]["arm"] != cells_of(s)[-1]["arm"]
+    return f"{cell['arm']} with " * has_arms + ", ".join(parts)
 
 
 def value_text(value: Any) -> str:

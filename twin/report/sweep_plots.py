@@ -50,7 +50,8 @@ def plot_curves(s: Summary) -> Figure:
             handles += axes.plot(x, column(points, name), f"o{line}", color=colour, ms=4)
             misfits = x[[point["status"] == MISFIT for point in points]]
             floor = axes.get_xaxis_transform()
-            axes.plot(misfits, np.full(len(misfits), 0.04), "x", color=colour, transform=floor)
+            if len(misfits):
+                axes.plot(misfits, 0 * misfits, "x", color=colour, transform=floor, clip_on=False)
         axes.set(xlabel=key, title=LABELS[name])
         if name == RESIDUAL:
             log_if_wide(axes, "y", column(s["points"], name))

@@ -81,11 +81,12 @@ class Cluster(Pool):
     def __init__(self, address: str) -> None:
         super().__init__()
         try:
-            from distributed import Client, comm
+            from distributed import Client
+            from distributed.comm.addressing import get_address_host_port
         except ImportError as error:
             raise InputError("--scheduler needs Dask: pip install 'pmc-twin[cluster]'") from error
         try:
-            comm.get_address_host_port(address, strict=False)
+            get_address_host_port(address, strict=False)
         except ValueError as error:
             raise InputError(f"--scheduler {address}: {error}; write tcp://HOST:PORT") from error
         try:
