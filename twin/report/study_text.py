@@ -27,7 +27,7 @@ def name_of(cell: Cell, s: Summary) -> str:
     if not parts:
         return str(cell["arm"])
     has_arms = cells_of(s)[0]["arm"] != cells_of(s)[-1]["arm"]
-    return f"{cell['arm']} with " * has_arms + ", ".join(parts)
+    return (f"{cell['arm']} with " if has_arms else "") + ", ".join(parts)
 
 
 def value_text(value: Any) -> str:
