@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from twin.report.console import print_table, say
+from twin.report.link_text import link_rows, link_warnings
 from twin.report.page import Page, Plot, Section, Table, write_page
 from twin.report.plots import new_figure
 from twin.report.study_plots import log_if_wide
@@ -30,8 +31,10 @@ def _verdict(s: Summary) -> str:
     usual = next(row for row in s["sizes"] if row["size_mm"] == 1)
     capture_mm = s["stand_in"].get("capture_mm")
     reach = f"It mostly fails beyond about {capture_mm:.2g} mm." if capture_mm else ""
+    is_mended = "link" in s and s["link"]["calibration"]["mend"]
+    method = "the server, once its settings are mended," if is_mended else s["method"]
     return (
-        f"At 1 mm of motion, {s['method']} errs by {millimetres(usual['error_median_mm'])} "
+        f"At 1 mm of motion, {method} errs by {millimetres(usual['error_median_mm'])} "
         f"(median), fails {usual['failed_percent']:.3g}% of the time, and takes "
         f"{number(usual['latency_median_ms'])} ms here. {reach}"
     ).strip()
@@ -76,9 +79,10 @@ def write_profile_report(s: Summary, folder: Path) -> None:
         Section("Assumptions", bullets=s["assumptions"]),
         Section("Scenario", "As it was written and overridden.", code=s["scenario_text"]),
     ]
-    write_page(
-        Page(f"twin profile: {s['method']}", _verdict(s), sections, s["description"]), folder
-    )
+    if rows := link_rows(s):
+        sections.insert(0, Section("Requests", table=Table(rows)))
+    title = f"twin profile: {s['method']}"
+    write_page(Page(title, _verdict(s), sections, s["description"], link_warnings(s)), folder)
 
 
 def print_profile(s: Summary) -> None:
@@ -88,3 +92,7 @@ def print_profile(s: Summary) -> None:
     print_table(table.rows, table.header)
     say("Pairs are median / 95th percentile, or shift in mm / turn in degrees.\n", "dim")
     say(dump_yaml({"registration": s["stand_in"]}))
+    if rows := link_rows(s):
+        print_table(rows)
+    for warning in link_warnings(s):
+        say(warning, "yellow")

@@ -19,12 +19,21 @@ from twin.errors import InputError
 from twin.pipeline import Progress, input_hashes
 from twin.registration.interface import ImageRegistration
 from twin.registration.latency import LogNormalLatency
+from twin.registration.remote.registration import RemoteRegistration
+from twin.registration.remote.settings import RemoteSettings
 from twin.results import FORMAT, write_csv, write_summary
 from twin.scenario.model import Scenario
 from twin.scenario.source import Source
 from twin.scenario.subjects import for_subject
 from twin.scenario.yaml_loader import dump_yaml
 from twin.studies import stand_in
+from twin.studies.link_profile import (
+    Pacer,
+    calibrated,
+    link_columns,
+    link_figures,
+    write_link_files,
+)
 from twin.studies.study import scenario_text
 from twin.threads import one_thread
 
@@ -45,24 +54,32 @@ class Profile:
         """Write everything but the report."""
         write_summary(folder, self.summary)
         write_csv(self.navigators, folder / "navigators.csv")
-        write_csv(self.navigators[["latency_ms"]], folder / LATENCY_LOG)
+        write_csv(self.navigators[["latency_ms"]].dropna(), folder / LATENCY_LOG)
+        if "link" in self.summary:
+            write_link_files(self.summary["link"], self.navigators, folder)
         block = {"registration": self.summary["stand_in"]}
         (folder / STAND_IN).write_text(dump_yaml(block), encoding="utf-8")
         if block["registration"].get("latency", {}).get("path") == STAND_IN_LOG:
             usual = self.navigators[self.navigators["size_mm"] <= stand_in.USUAL_MM]
-            write_csv(pd.DataFrame({"latency_ms": usual["scanner_ms"]}), folder / STAND_IN_LOG)
+            write_csv(usual["scanner_ms"].dropna().to_frame("latency_ms"), folder / STAND_IN_LOG)
 
 
-def profile(source: Source, samples: int, progress: Progress | None = None) -> Profile:
+def profile(
+    source: Source, samples: int, progress: Progress | None = None, pace: str = "none"
+) -> Profile:
     """Register `samples` navigators of each size, and fit the stand-in."""
     if not MIN_SAMPLES <= samples <= MAX_SAMPLES:
         raise InputError(f"--samples {samples}: give {MIN_SAMPLES} to {MAX_SAMPLES:,}")
+    if pace not in ("none", "tr"):
+        raise InputError(f"--pace {pace}: choose none or tr")
     scenario = source.resolve()
     scenario = for_subject(scenario, scenario.subject)
     rows = []
+    start: dict[str, Any] = {}
     with source.named_in_errors(), one_thread():
         inputs = input_hashes(scenario)
-        for row in _measurements(source, scenario, samples):
+        pace_s = scenario.timing().tr_us / 1e6 if pace == "tr" else 0
+        for row in _measurements(source, scenario, samples, Pacer(pace_s), start):
             rows.append(row)
             if progress:
                 progress(len(rows), samples * len(SIZES_MM))
@@ -83,6 +100,8 @@ def profile(source: Source, samples: int, progress: Progress | None = None) -> P
         "navigators": len(table),
         "sizes": [stand_in.figures_of(group) for _, group in table.groupby("size_mm")],
         "stand_in": block,
+        "pace_s": pace_s,
+        "first": start["first"],
         "assumptions": [
             "Each navigator sees a still head, moved in a random direction from the isocentre.",
             "Latencies are this computer's wall-clock times, on one thread.",
@@ -91,15 +110,25 @@ def profile(source: Source, samples: int, progress: Progress | None = None) -> P
         ],
         "scenario_text": scenario_text(source),
     }
+    if isinstance(scenario.registration, RemoteSettings):
+        summary["link"] = link_figures(table) | {"calibration": start["calibration"]}
+        where = scenario.registration.address or "the twin's own server, on loopback"
+        summary["assumptions"][1] = f"Latencies are real round trips to {where}."
     return Profile(summary, table)
 
 
-def _measurements(source: Source, scenario: Scenario, samples: int) -> Iterator[dict[str, Any]]:
+def _measurements(
+    source: Source, scenario: Scenario, samples: int, pacer: Pacer, start: dict[str, Any]
+) -> Iterator[dict[str, Any]]:
+    """A row for each navigator. `start` is given the first request and any calibration."""
     motions, noise, times = (
         stream(scenario.seed, scenario.subject, purpose)
         for purpose in (Purpose.MOTION, Purpose.NAVIGATOR_NOISE, Purpose.LATENCY)
     )
-    method = scenario.registration.build(noise)
+    settings = scenario.registration
+    if isinstance(settings, RemoteSettings):  # A fallback's results would pass for the server's.
+        settings = settings.model_copy(update={"fallback": None})
+    method = settings.build(noise)
     if not isinstance(method, ImageRegistration):
         problem = f"{scenario.registration.kind} sees no images; name a method such as iterative"
         raise source.error(("registration",), problem)
@@ -114,11 +143,20 @@ def _measurements(source: Source, scenario: Scenario, samples: int) -> Iterator[
         # Each reference meets every size once, so its own noise can be told from the others'.
         for reference in range(samples):
             method.prepare(render(identity(), 1))
+            pacer.restart()
             if not reference:
-                method.align(render(identity(), 1))  # The first call also loads and compiles.
+                first = pacer.align(method, render(identity(), 1))  # It also loads and compiles.
+                start["first"] = {"latency_ms": first.elapsed_ms, "failure": first.failure}
+            if isinstance(method, RemoteRegistration) and not reference:
+                voxel_mm = scenario.navigator.voxel_mm
+                start["calibration"] = calibrated(method, lambda pose: render(pose, 1), voxel_mm)
+                pacer.restart()
+            elif isinstance(method, RemoteRegistration):
+                # A raw server meets a new reference only now, which in a scan happens once.
+                pacer.align(method, render(identity(), 1))
             for n in motions.permutation(len(SIZES_MM)).tolist():
                 true = _random_motion(motions, SIZES_MM[n])
-                result = method.timed_align(render(true, signals[(reference + n) % len(signals)]))
+                result = pacer.align(method, render(true, signals[(reference + n) % len(signals)]))
                 found = np.full((4, 4), np.nan) if result.pose is None else result.pose
                 is_found = bool(np.isfinite(found).all())
                 yield {
@@ -131,6 +169,7 @@ def _measurements(source: Source, scenario: Scenario, samples: int) -> Iterator[
                     "iterations": result.iterations,
                     "latency_ms": round(result.elapsed_ms, 3),
                     "scanner_ms": round(latency.draw_ms(result, 0), 3),
+                    **link_columns(result),
                 }
 
 

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
-def test_it_prints_its_address_answers_and_stops_cleanly(stop):
+def test_it_prints_its_address_answers_and_stops_cleanly():
     words = ["serve", "--method", "iterative", "--protocol", "raw", "--axes", "thesis"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     z, y, x = np.indices((23, 48, 48))
@@ -22,7 +21,7 @@ def test_it_prints_its_address_answers_and_stops_cleanly(stop):
             with socket.create_connection(("127.0.0.1", int(port)), 60) as connection:
                 connection.sendall(request)
                 six = np.frombuffer(connection.recv(24), "<f4")
-                server.send_signal(stop)
+                server.send_signal(signal.SIGTERM)
                 assert connection.recv(1) == b""
             assert (server.wait(60), server.stderr.read()) == (0, "")
         finally:

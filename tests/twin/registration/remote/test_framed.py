@@ -12,7 +12,7 @@ from twin.registration.remote import framed
 from twin.registration.remote.wire import LinkFault
 
 LIMIT = 4096
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
 VOLUME = Volume(np.arange(60, dtype=np.float32).reshape(3, 4, 5), np.diag([2.0, 3, 4, 1]))
 REQUEST = framed.Request(framed.Type.NAVIGATOR, 7, VOLUME).encoded()

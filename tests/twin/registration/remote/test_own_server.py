@@ -51,7 +51,7 @@ def still(tmp_path):
     del KINDS.table["served-still"]
 
 
-def test_the_default_is_the_local_cnn_behind_a_socket(remote, navigators):
+def test_the_default_is_the_local_cnn_behind_a_socket():
     with own_server.servers_kept():
         local, far = (
             twin.run(SHORT, {"registration": {"kind": kind, "latency": FIXED}})
