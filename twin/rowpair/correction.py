@@ -1,0 +1,114 @@
+"""Corrects one slice: estimate, accumulate and smooth, refine, and keep what the data support."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motion_models.poses import Floats, identity
+from motion_models.scores import scores
+from twin.acquisition.encoding import Samples
+from twin.imaging.reconstruction import least_squares
+from twin.rowpair.estimator import Estimator, Steps
+from twin.rowpair.objects import flat_grid, image_of, row_encoding
+from twin.rowpair.planar import TURN, in_space, steps_of
+from twin.rowpair.prior import Prior
+from twin.rowpair.refinement import Fit, refine
+from twin.rowpair.scan import Scan
+from twin.rowpair.single import SingleNetwork
+from twin.threads import one_thread
+
+_STIFF_DEG, _SUPPLE_DEG = 0.01, 0.08
+_UNSEEN = np.array([0.4, 0.4, 1.0])
+_SURE_ERRORS = 8.0
+_FAST_DEG_IN_A_TENTH = 6.0
+_ITERATIONS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """Poses and steps are rows of x in mm, y in mm and degrees, relative to the central row."""
+
+    image: NDArray[Any]
+    """Complex, on the scale of `ifft2`. It is `original` unless the fit is supported."""
+    original: NDArray[Any]
+    fit: Fit
+    poses: Floats
+    """What was undone: zeros unless the fit is supported."""
+    network_poses: Floats
+    steps: Steps
+    """The network's, and NaN for rows that it did not see."""
+    scores_mm: Floats
+    unexplained: NDArray[np.bool_]
+    """Rows beside a step over the threshold that the network is sure of and `poses` lack."""
+    reacquire: NDArray[np.bool_]
+
+    @property
+    def kept(self) -> str:
+        """Which image `image` is."""
+        return "corrected" if self.fit.support > 0 else "original"
+
+    @property
+    def too_fast(self) -> bool:
+        """Whether a turn has torn gaps in k-space, across which the angle comes out too small."""
+        turn_deg, rows = self.poses[:, TURN], len(self.poses) // 10
+        return bool(np.abs(turn_deg[rows:] - turn_deg[:-rows]).max() > _FAST_DEG_IN_A_TENTH)
+
+
+def correct(
+    scan: Scan, threshold_mm: float = 1.0, estimator: Estimator | None = None
+) -> Correction:
+    """Rows that score over `threshold_mm` against the central row are flagged."""
+    estimator = estimator or SingleNetwork()
+    with one_thread():
+        steps = _steps(scan, estimator)
+        unseen = np.isnan(steps.errors)
+        known = Steps(np.where(unseen, 0, steps.values), np.where(unseen, _UNSEEN, steps.errors))
+        # The search also starts from stillness, in case the network is wrong about this object.
+        nothing = Steps(np.zeros(unseen.shape), np.broadcast_to(_UNSEEN, unseen.shape))
+        starts = (known, _STIFF_DEG), (known, _SUPPLE_DEG), (nothing, _STIFF_DEG)
+        priors = [Prior.of(*start) for start in starts]
+        fit = refine(scan, priors)
+        original = image_of(scan.kspace)
+        image, poses = original, np.zeros_like(fit.poses_px)
+        if fit.support > 0:
+            image, poses = reconstruct(scan, fit.poses_px), fit.poses_px
+
+    to_mm = np.array([scan.pixel_mm, scan.pixel_mm, 1])
+    scores_mm = scores(identity(), in_space(poses * to_mm))
+    left = known.values - steps_of(poses)
+    sure = np.where(np.abs(left) > _SURE_ERRORS * known.errors, left, 0)
+    missed = scores(identity(), in_space(sure * to_mm)) > threshold_mm
+    acquired = scan.kspace.any(1)
+    unexplained = (np.r_[missed, False] | np.r_[False, missed]) & acquired
+    return Correction(
+        image * scan.unit,
+        original * scan.unit,
+        fit,
+        poses * to_mm,
+        priors[1].poses * to_mm,
+        Steps(steps.values * to_mm, steps.errors * to_mm),
+        scores_mm,
+        unexplained,
+        (scores_mm > threshold_mm) & acquired | unexplained,
+    )
+
+
+def reconstruct(scan: Scan, poses_px: Floats) -> Samples:
+    """The image `[row, column]` by the iterative NUFFT, with each row's pose undone."""
+    grid = flat_grid(scan.kspace.shape[::-1], scan.voxel_px)
+    encoding = row_encoding(grid, *scan.k, poses_px)
+    image = least_squares(encoding, scan.kspace.ravel(), _ITERATIONS)
+    return np.ascontiguousarray(image[..., 0].T) * float(grid.voxel_mm.prod())
+
+
+def _steps(scan: Scan, estimator: Estimator) -> Steps:
+    rows, own, first = scan.central_rows()
+    acquired = np.flatnonzero(rows.any(1))
+    start, stop = acquired[0], acquired[-1] + 1
+    found = estimator.estimate(rows[None, start:stop], first + int(start))
+    values, errors = np.full((2, len(scan.kspace) - 1, 3), np.nan)
+    pairs = slice(own.start + start, own.start + stop - 1)
+    values[pairs], errors[pairs] = found.values[0], found.errors[0]
+    return Steps(values, errors)

@@ -1,0 +1,48 @@
+"""What is believed of the motion before the image is looked at: measured steps, and smoothness."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import ndimage
+
+from motion_models.poses import Floats
+from twin.rowpair.estimator import Steps
+from twin.rowpair.objects import SIZE
+from twin.rowpair.planar import accumulate
+
+# A y shift is hardly seen near ky = 0, where an error in it would displace the whole image.
+_BEND = np.array([0.3, 0.1, 1.0])
+# Neighbouring steps share rows and windows, so their errors are far from independent.
+_DISTRUST = 3.0
+_JERK_ERRORS = 4.0
+_LEAST_JERK = np.array([0.25, 0.25, 0.6])
+_USUAL_OVER_ROWS = 21
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """A Gaussian over each of x, y and the angle, with the central row held at zero."""
+
+    poses: Floats
+    """(row, 3): the mean, which is the steps accumulated and smoothed."""
+    precision: Floats
+    """(3, row - 1, row - 1), over all rows but the central one."""
+
+    @classmethod
+    def of(cls, steps: Steps, bend_deg: float) -> Self:
+        """`bend_deg` is how much a step may differ from the last, in a scan of 128 rows.
+
+        A step that stands out from those around it is a jerk, and is exempt.
+        """
+        rows = len(steps.values) + 1
+        usual = ndimage.median_filter(steps.values, (_USUAL_OVER_ROWS, 1), mode="mirror")
+        least = np.maximum(_JERK_ERRORS * steps.errors, _LEAST_JERK)
+        jerks = (np.abs(steps.values - usual) > least).any(1)
+        slope = np.delete(np.diff(np.eye(rows), axis=0), rows // 2, 1)
+        bend = np.diff(slope[~jerks], axis=0) / (bend_deg * (SIZE / rows) ** 1.5)
+        trusted = slope.T * (_DISTRUST * steps.errors.T[:, None]) ** -2
+        precision = trusted @ slope + bend.T @ bend / _BEND[:, None, None] ** 2
+        measured = np.diff(accumulate(steps.values, rows // 2), axis=0)
+        mean = np.linalg.solve(precision, trusted @ measured.T[..., None])[..., 0].T
+        return cls(np.insert(mean, rows // 2, 0, 0), precision)

@@ -1,0 +1,74 @@
+"""Whole scans of a moving slice, with the truth that a correction is scored against."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+from skimage.metrics import structural_similarity
+
+from motion_models.poses import Floats
+from twin.acquisition.encoding import Samples
+from twin.rowpair.objects import CENTRE, SIZE, Slice, image_of, with_noise
+from twin.rowpair.planar import TURN
+
+Movement = Literal["still", "turn", "turn-and-shift", "turn-quickly", "slight", "jerk"]
+
+ROWS = np.arange(SIZE)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """`reference` is the noiseless image of the head held in the central row's pose."""
+
+    kspace: Samples
+    poses_px: Floats
+    reference: NDArray[np.float32]
+    inside: NDArray[np.bool_]
+
+    def ssim(self, image: NDArray[Any]) -> float:
+        """Of magnitudes, averaged inside the head, with the reference's maximum as the range."""
+        _, local = structural_similarity(
+            self.reference, np.abs(image), data_range=self.reference.max(), full=True
+        )
+        return float(local[self.inside].mean())
+
+
+def trial(head: Slice, poses_px: Floats, rng: np.random.Generator, snr: float = 50) -> Trial:
+    """A scan of a slice that takes one of these poses for each row."""
+    kspace = with_noise(head.rows(ROWS, poses_px), head.level / snr, rng)
+    reference = np.abs(image_of(head.rows(ROWS, np.zeros((SIZE, 3)))))
+    x, y = (
+        (ROWS - CENTRE) / voxel + count // 2
+        for voxel, count in zip(head.voxel_px, head.inside.shape, strict=True)
+    )
+    inside = ndimage.map_coordinates(head.inside, np.meshgrid(x, y), order=0)
+    return Trial(kspace, poses_px, reference, inside)
+
+
+def draw_poses(movement: Movement, rng: np.random.Generator) -> Floats:
+    """A pose for each row, in pixels and degrees, relative to the central row.
+
+    A smooth turn is a tenth to the whole of a sine wave, so nearly linear and nearly parabolic
+    ones are among them. It spans 10 to 30 deg, or 2 to 5 deg when slight. A quick turn is mostly
+    made within 10 to 30 rows, and a jerk is one step of 2 to 5 deg. All but the plain turn are
+    about a pivot 10 to 30 pixels from the isocentre.
+    """
+    poses = np.zeros((SIZE, 3))
+    if movement == "still":
+        return poses
+    if movement == "jerk":
+        course = (rng.integers(20, SIZE - 20) <= ROWS) * rng.choice([-1.0, 1.0])
+    elif movement == "turn-quickly":
+        course = np.tanh((ROWS - rng.uniform(30, SIZE - 30)) / rng.uniform(5, 15))
+        course *= rng.choice([-1, 1])
+    else:
+        course = np.sin(2 * np.pi * (rng.uniform(0.1, 1) * ROWS / SIZE + rng.random()))
+    span_deg = rng.uniform(10, 30) if movement.startswith("turn") else rng.uniform(2, 5)
+    poses[:, TURN] = (course - course[CENTRE]) * span_deg / np.ptp(course)
+    if movement != "turn":
+        pivot = rng.uniform(10, 30) * np.exp(2j * np.pi * rng.random())
+        shift = pivot * (1 - np.exp(1j * np.radians(poses[:, TURN])))
+        poses[:, 0], poses[:, 1] = shift.real, shift.imag
+    return poses
