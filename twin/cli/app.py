@@ -18,6 +18,7 @@ from twin.cli import (
     profile,
     register,
     report,
+    rowpair,
     run,
     schema,
     serve,
@@ -88,6 +89,11 @@ def _without_traceback(command: Callable[..., None]) -> Callable[..., None]:
 
 for _name, _command in COMMANDS.items():
     app.command(_name)(_without_traceback(_command))
+
+_rowpair = typer.Typer(no_args_is_help=True, help="Estimate motion from rows of 2D k-space.")
+for _name, _command in rowpair.COMMANDS.items():
+    _rowpair.command(_name)(_without_traceback(_command))
+app.add_typer(_rowpair, name="rowpair")
 
 
 def main() -> None:
