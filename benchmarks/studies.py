@@ -17,7 +17,7 @@ import twin
 from twin.pipeline import scan_figures
 from twin.scenario.subjects import for_subject
 
-KEYS = {"registration": "statistical", "motion": "child"}
+KEYS = {"registration": "statistical", "motion": "child", "image": "none"}
 ARMS = "arms={imoco: {policy: imoco}, update: {policy: update}}"
 
 

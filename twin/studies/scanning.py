@@ -67,7 +67,7 @@ def _relocated(value: Any, copies: Mapping[str, str]) -> Any:
 def _figures(scenario: Scenario, with_delays: bool) -> dict[str, Any]:
     if not with_delays:
         return _flat(scan_figures(scenario))
-    navigators = run_scan(scenario.model_copy(update={"image": None})).record.navigators
+    navigators = run_scan(scenario).record.navigators
     # One for each train: the last navigator before it.
     role = Role.AFTER if scenario.navigator.placement == "after-train" else Role.BEFORE
     due = (navigators.deadline_us != NEVER) & (navigators.role == role)

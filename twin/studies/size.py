@@ -87,7 +87,7 @@ def _longest_playable_ms(source: Source, scenario: Scenario) -> float:
 
 
 def _cell(source: Source, rule: str, lead_ms: float) -> Cell:
-    return cell_of(rule, source.overridden({"late": rule}), {_LEAD: lead_ms})
+    return cell_of(rule, source.overridden({"late": rule, "image": "none"}), {_LEAD: lead_ms})
 
 
 def _needs_of_scans(runner: Runner, plan: Plan) -> list[Floats]:
