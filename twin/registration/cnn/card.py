@@ -5,11 +5,9 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from twin.registration.cnn.geometry import Contrast, Geometry, Upright
-from twin.registration.cnn.recipe import Recipe
+from twin.registration.cnn.recipe import FEATURE_GRIDS, SIDES, Recipe, features_take
 
-MAX_SIDE = 128
-_SIDES = (8, MAX_SIDE)
-_VOXEL_MM = (2.5, 10.0)
+MAX_SIDE = SIDES[1]
 _OFF_CENTRE_MM = 35.0
 
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
@@ -39,14 +37,8 @@ class Card(BaseModel):
         """Why the model cannot take this reference, as the end of a sentence, or nothing."""
         given = reference.geometry
         if self.recipe.model == "features":
-            if not all(_SIDES[0] <= side <= _SIDES[1] for side in given.matrix) or not all(
-                _VOXEL_MM[0] <= round(size, 3) <= _VOXEL_MM[1] for size in given.voxel_mm
-            ):
-                return (
-                    f"takes {_SIDES[0]} to {_SIDES[1]} voxels of {_VOXEL_MM[0]:g} to"
-                    f" {_VOXEL_MM[1]:g} mm along each axis, not {given}"
-                )
-            return ""
+            taken = features_take(given.matrix, given.voxel_mm)
+            return "" if taken else f"takes {FEATURE_GRIDS}, not {given}"
         if not self.geometry.matches(given):
             return f"was made for {self.geometry}, not {given}"
         if reference.contrast() != self.contrast:

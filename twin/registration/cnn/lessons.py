@@ -1,5 +1,6 @@
 """What a network learns from and is examined on: rendered heads, or a user's own series."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -38,6 +39,14 @@ class Lessons(Protocol):
 
 def lessons_of(recipe: Recipe) -> Lessons:
     """A series is read and checked at once."""
+    voxels = math.prod(recipe.navigator.matrix)
+    if recipe.series:
+        voxels = SeriesFile(recipe.series[0]).volume(0).data.size
+    if (held := voxels * _NAVIGATORS * recipe.sittings * recipe.kept_rounds) > _MAX_VOXELS:
+        raise InputError(
+            f"training would keep {held:,} voxels in memory, and the limit is {_MAX_VOXELS:,};"
+            " lower --set kept_rounds or --set sittings"
+        )
     return (
         SeriesLessons(recipe.series, recipe.sittings) if recipe.series else RenderedLessons(recipe)
     )

@@ -10,15 +10,12 @@ from twin.acquisition import navigator as navigators
 
 Name = Literal["features", "two-branch", "subtraction", "unsupervised"]
 NAMES: tuple[Name, ...] = get_args(Name)
-MAX_SITTINGS = 32
+MAX_SITTINGS = 128
+SIDES, VOXEL_MM = (8, 128), (2.5, 10.0)
+FEATURE_GRIDS = "{} to {} voxels of {:g} to {:g} mm along each axis".format(*SIDES, *VOXEL_MM)
 
-_REGRESSOR = {"steps": 6000, "learning_rate": 0.003, "depth": 4, "sittings": 12}
-_DEFAULTS: dict[str, dict[str, Any]] = {
-    "features": {"steps": 4000, "learning_rate": 0.01, "depth": 2, "sittings": 6},
-    "two-branch": _REGRESSOR,
-    "subtraction": _REGRESSOR,
-    "unsupervised": _REGRESSOR,
-}
+_FEATURES = {"steps": 4000, "learning_rate": 0.01, "depth": 2, "heads": 96, "kept_rounds": 1}
+_REGRESSOR = {"steps": 2000, "learning_rate": 0.004, "depth": 4, "heads": 64, "kept_rounds": 16}
 
 
 class Recipe(Settings):
@@ -42,12 +39,14 @@ class Recipe(Settings):
     """Render each pose from k-space, or resample one navigator as the thesis did."""
     anatomy: Literal["procedural", "mixed"] = "procedural"
     """`mixed` makes every third training head a variation of Colin27."""
-    heads: int = Field(default=96, ge=1, le=256)
+    heads: int = Field(ge=1, le=256)
     """Training heads, before each is restyled anew for each sitting."""
     held_out_heads: int = Field(default=12, ge=1, le=100)
     """Heads for validation, and as many others for the test."""
-    sittings: int = Field(ge=1, le=MAX_SITTINGS)
+    sittings: int = Field(default=6, ge=1, le=MAX_SITTINGS)
     """Sittings of twelve navigators that are rendered for each round of steps."""
+    kept_rounds: int = Field(ge=1, le=MAX_SITTINGS)
+    """Rounds that a sitting serves. A regressor that sees few heads at a time learns those."""
     navigator: Annotated[navigators.NavigatorSettings, navigators.KINDS] = Field(
         default={}, validate_default=True
     )
@@ -65,7 +64,7 @@ class Recipe(Settings):
     def _fill_in(cls, keys: Any) -> Any:
         if not isinstance(keys, dict):
             return keys
-        return _DEFAULTS.get(str(keys.get("model")), _REGRESSOR) | keys
+        return (_FEATURES if keys.get("model") == "features" else _REGRESSOR) | keys
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -74,6 +73,20 @@ class Recipe(Settings):
                 f"{self.model} learns from true poses, and a series has none;"
                 " train the model unsupervised"
             )
+        if len({path.resolve() for path in self.series}) < len(self.series):
+            raise ValueError("a series is given twice, so none could be held out; give each once")
+        if self.sittings * self.kept_rounds > MAX_SITTINGS:
+            raise ValueError(f"sittings × kept_rounds is above {MAX_SITTINGS}; lower one of them")
+        navigator = self.navigator
+        if self.model == "features" and not features_take(navigator.matrix, navigator.voxel_mm):
+            raise ValueError(f"features takes {FEATURE_GRIDS}; change the navigator")
         if self.model != "features" and self.depth < 3:
             raise ValueError(f"{self.model} needs a depth of at least 3")
         return self
+
+
+def features_take(matrix: tuple[int, ...], voxel_mm: tuple[float, ...]) -> bool:
+    """Whether the model `features` is known to work on this grid."""
+    return all(SIDES[0] <= side <= SIDES[1] for side in matrix) and all(
+        VOXEL_MM[0] <= round(size, 3) <= VOXEL_MM[1] for size in voxel_mm
+    )

@@ -73,7 +73,7 @@ class Step:
             self.solved[:, :6, 0].square().sum(1).sqrt() / self.gain.abs(),
             total / self.template.weights.sum((1, 2)),
             torch.where(self.gain > 0, misfit / variance, 1.0),
-            (misfit / total * spread).sqrt() / self.gain.abs(),
+            (misfit * spread / self.weights.shape[2]).sqrt() / self.gain.abs(),
         ]
         return torch.stack(figures, 1)
 
@@ -165,7 +165,7 @@ class Stage:
         sides = torch.cat([weighted @ values.mT, self._pose_terms.expand(len(poses), -1, -1)], 2)
         solved = solve(normal, sides)
         terms = solved[:, :, :1]
-        # The mean gain over the points, which is not the gain at the origin.
+        # The fitted image over the reference. It sizes the step, and not where the steps end.
         gain = (normal[:, _GAIN, _GAIN:] * terms[:, _GAIN:, 0]).sum(1) / normal[:, _GAIN, _GAIN]
         change = terms[:, :6, 0] / gain[:, None]
         better = poses @ poses_of(-change[:, :3], -change[:, 3:] / RADIUS_MM)

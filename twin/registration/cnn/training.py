@@ -3,6 +3,7 @@ training that is stopped and resumed ends with the same bits as one that is not.
 """
 
 import math
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ from twin.registration.cnn.lessons import Lessons
 from twin.registration.cnn.model import Model, new_network
 from twin.registration.cnn.network import Network, one_torch_thread
 from twin.registration.cnn.recipe import Recipe
+from twin.registration.cnn.sittings import Sitting
 from twin.threads import one_thread
 
 ROUND_STEPS = 50
@@ -52,9 +54,14 @@ class Trainer:
             else:
                 state.history = [{"step": 0, **examine(network, validation)}]
             every = math.ceil(recipe.steps / ROUND_STEPS / validations) * ROUND_STEPS
+            earlier = range(0, state.step, ROUND_STEPS)[-recipe.kept_rounds :]
+            kept = deque(
+                (self.lessons.draw(_stream(recipe, first)) for first in earlier), recipe.kept_rounds
+            )
             while state.step < recipe.steps:
                 steps = range(state.step, min(state.step + ROUND_STEPS, recipe.steps))
-                row = {"step": steps.stop, "loss": self._round(network, optimiser, recipe, steps)}
+                loss = self._round(network, optimiser, recipe, steps, kept)
+                row = {"step": steps.stop, "loss": loss}
                 if steps.stop % every == 0 or steps.stop == recipe.steps:
                     row |= examine(network, validation)
                 state.history.append(row)
@@ -86,10 +93,16 @@ class Trainer:
         return Model(network, card)
 
     def _round(
-        self, network: Network, optimiser: torch.optim.Adam, recipe: Recipe, steps: range
+        self,
+        network: Network,
+        optimiser: torch.optim.Adam,
+        recipe: Recipe,
+        steps: range,
+        kept: deque[list[Sitting]],
     ) -> float:
-        rng = np.random.default_rng(np.random.SeedSequence(recipe.seed, spawn_key=(steps.start,)))
-        sittings, losses = self.lessons.draw(rng), []
+        rng = _stream(recipe, steps.start)
+        kept.append(self.lessons.draw(rng))
+        sittings, losses = [sitting for drawn in kept for sitting in drawn], []
         network.train()
         for step in steps:
             share = min((step + 1) / (_WARM_UP * recipe.steps), 1 - step / recipe.steps)
@@ -119,7 +132,14 @@ class Trainer:
     def _restore(self, network: Network, optimiser: torch.optim.Adam) -> None:
         tensors, state = self.checkpoint.tensors, optimiser.state_dict()
         network.load_state_dict({name: tensors[name] for name in network.state_dict()})
-        for key in tensors.keys() - network.state_dict().keys():
-            _, index, name = key.split("/")
-            state["state"].setdefault(int(index), {})[name] = tensors[key]
+        for index, weights in enumerate(network.parameters()):
+            # The fused optimiser assumes that moments lie in memory as their weights do.
+            state["state"][index] = {"step": tensors[f"adam/{index}/step"]} | {
+                name: torch.empty_like(weights).copy_(tensors[f"adam/{index}/{name}"])
+                for name in ("exp_avg", "exp_avg_sq")
+            }
         optimiser.load_state_dict(state)
+
+
+def _stream(recipe: Recipe, first_step: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(recipe.seed, spawn_key=(first_step,)))
