@@ -142,7 +142,8 @@ class MotionFile(MotionSettings):
         if self.file_format == "vnav":
             vnav.refuse_dicom(self.path)
         sidecar = self._sidecar()
-        return _load(self.path, self.model_dump_json(), sidecar[1] if sidecar else self.interval_s)
+        keys = self.model_dump_json(include=set(MotionFile.model_fields) - {"kind"})
+        return _load(self.path, keys, sidecar[1] if sidecar else self.interval_s)
 
 
 @cached_by_file

@@ -2,6 +2,7 @@
 
 from motion_models.file import MotionFile
 from motion_models.motion import MotionSettings
+from motion_models.sampled import Sampled
 from motion_models.synthetic.presets import (
     Adult,
     Child,
@@ -18,5 +19,6 @@ KINDS: dict[str, type[MotionSettings]] = {
     "child": Child,
     "nodding": InstructedNodding,
     "synthetic": Synthetic,
+    "sampled": Sampled,
     "file": MotionFile,
 }

@@ -34,7 +34,7 @@ def _sections(model: type[BaseModel], prefix: str, seen: set[type]) -> Iterator[
             kinds.setdefault(inner, []).append(kind)
         if not kinds.keys() - seen:
             continue
-        seen |= kinds.keys()
+        seen.update(kinds)
         key = prefix + name
         yield f"## `{key}`\n"
         if key in SECTIONS:

@@ -135,6 +135,7 @@ def profile(
     overrides: Overrides | None = None,
     *,
     samples: int = 50,
+    pace: str = "none",
     plugins: Iterable[str | Path] = (),
     out: str | Path | None = None,
     force: bool = False,
@@ -146,7 +147,7 @@ def profile(
     source = source_of(scenario, overrides, plugins)
     if out is not None:
         check_folder(Path(out), force)
-    found = profile(source, samples, progress)
+    found = profile(source, samples, progress, pace.lower())
     if out is not None:
         from twin.report.profile_page import write_profile_report
 

@@ -18,10 +18,10 @@ class Kinds(Generic[S]):
     A bare word stands for `{kind: word}`, and a mapping with no `kind` is of the default kind.
     """
 
-    def __init__(self, base: type[Any], default: str, table: Mapping[str, type[Any]]) -> None:
+    def __init__(self, base: type[Any], default: str, table: dict[str, type[Any]]) -> None:
         self.base = base
         self.default = default
-        self.table = dict(table)
+        self.table = table
 
     def parse(self, value: Any, context: Any = None) -> S:
         """The settings that a bare word or a mapping describes."""

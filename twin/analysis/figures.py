@@ -36,6 +36,7 @@ def figures_of(record: ScanRecord, tolerance_mm: float) -> dict[str, Any]:
         "late_percent": _percent(navigators.late, navigators.deadline_us != NEVER),
         "failed_results": _count(navigators.failed),
         "failed_percent": _percent(navigators.failed, navigators.result_us != NEVER),
+        "fallback_results": _count(~navigators.failed & (navigators.failure != "")),
         "residual_rms_mm": rms(kept_mm),
         "residual_p95_mm": _quantile(np.sort(kept_mm, axis=None), 0.95),
         "residual_max_mm": float(kept_mm.max()),

@@ -21,20 +21,23 @@ def profile(
     plugins: options.Plugin = None,
 ) -> None:
     """Measure a scenario's registration, and write a quick stand-in for it and a latency log."""
+    from twin import api
     from twin.report.console import progress_bar, say
-    from twin.report.profile_page import print_profile, write_profile_report
-    from twin.results import check_folder, default_folder, new_folder, summary_json
-    from twin.scenario.source import source_of
-    from twin.studies.profile import profile
+    from twin.report.profile_page import print_profile
+    from twin.results import default_folder, summary_json
 
-    source = source_of(scenario, overrides, plugins or ())
     out = out or default_folder(f"{Path(scenario).stem}-profile")
-    check_folder(out, force)
     with progress_bar("Navigators") as progress:
-        found = profile(source, samples, progress, pace.lower())
-    with new_folder(out, force) as draft:
-        found.write(draft)
-        write_profile_report(found.summary, draft)
+        found = api.profile(
+            scenario,
+            overrides,
+            samples=samples,
+            pace=pace,
+            plugins=plugins or (),
+            out=out,
+            force=force,
+            progress=progress,
+        )
     if as_json:
         typer.echo(summary_json(found.summary), nl=False)
     else:

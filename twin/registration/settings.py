@@ -12,6 +12,9 @@ from twin.registration.interface import Latency, Registration
 
 AnyLatency = Annotated[latencies.LatencySettings, latencies.KINDS]
 
+TABLE: dict[str, type[Any]] = {}
+"""Every registration by kind. `kinds.py` fills it; it stands here so that one can hold another."""
+
 
 class RegistrationSettings(Settings):
     """A method with its latency. Import heavy libraries inside `build`, not beside the class."""

@@ -77,6 +77,8 @@ def stated_quantiles(scenario: Scenario) -> Quantiles | None:
     latency, recon_ms = scenario.registration.latency, scenario.navigator.recon_ms
     if latency.quantiles_ms(np.array([0.5])) is None:
         return None
+    if getattr(scenario.registration, "fallback", None):  # Its latency comes on top.
+        return None
     return lambda shares: recon_ms + np.asarray(latency.quantiles_ms(shares))
 
 
@@ -101,7 +103,7 @@ def needed(scenario: Scenario, goal: Goal, scans_ms: list[Floats]) -> Need:
         bound_ms = max(lead_ms, _at(stated, share))
         return Need(whole_us(lead_ms), whole_us(bound_ms), "closed form", has_backlog=has_backlog)
 
-    if isinstance(latency, LoggedLatency):
+    if stated and isinstance(latency, LoggedLatency):
         sample = scenario.navigator.recon_ms + read_latency_log(latency.path)
     else:
         sample, share = _simulated_sample(goal, scans_ms), goal.on_time

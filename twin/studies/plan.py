@@ -46,7 +46,9 @@ class Plan:
     @property
     def is_timed(self) -> bool:
         """Whether wall-clock time enters, so that a second worker would change the figures."""
-        return any(cell.scenario.registration.latency.kind == "measured" for cell in self.cells)
+        methods = (cell.scenario.registration for cell in self.cells)
+        # A user's server times out in real time, whatever latency is simulated.
+        return any(m.latency.kind == "measured" or getattr(m, "address", None) for m in methods)
 
     def scenario(self, cell: int, subject: int) -> Scenario:
         return for_subject(self.cells[cell].scenario, subject, self.traces[cell])

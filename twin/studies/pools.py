@@ -84,7 +84,9 @@ class Cluster(Pool):
             from distributed import Client
             from distributed.comm.addressing import get_address_host_port
         except ImportError as error:
-            raise InputError("--scheduler needs Dask: pip install 'pmc-twin[cluster]'") from error
+            raise InputError(
+                '--scheduler needs the extra "cluster"; in the clone: pip install ".[cluster]"'
+            ) from error
         try:
             get_address_host_port(address, strict=False)
         except ValueError as error:

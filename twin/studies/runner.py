@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twin.pipeline import Progress
+from twin.registration.remote.own_server import servers_kept
 from twin.results import UNFINISHED, default_folder
 from twin.studies.batch import Scanned
 from twin.studies.journal import Journal, open_journal
@@ -141,7 +142,7 @@ def open_runner(identity: dict[str, str], options: Options) -> Iterator[Runner]:
     folder = None if options.out is None else Path(options.out)
     if folder is None and options.name:
         folder = _folder_for(options.name, identity)
-    with open_journal(folder, identity, options.force) as journal:
+    with open_journal(folder, identity, options.force) as journal, servers_kept():
         if saved := len(journal):
             options.notice(f"Going on from the {saved:,} scans saved in {folder}.")
         runner = Runner(open_pool(options.jobs, options.scheduler), journal, folder, options)

@@ -22,6 +22,13 @@ def main(folder: Path) -> None:
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox, folder), daemon=True).start()
 
+    from twin.registration.remote.own_server import servers_kept
+
+    with servers_kept():
+        _serve(inbox, replies, folder)
+
+
+def _serve(inbox: queue.SimpleQueue[Any], replies: BinaryIO, folder: Path) -> None:
     from twin.errors import INPUT_ERRORS, InputError, RunError
     from twin.studies.scanning import in_users_paths, scan_batch
 

@@ -18,8 +18,7 @@ Seconds = Annotated[float, Field(ge=0, le=86_400)]
 _NAVIGATOR_BYTES = 48 * 48 * 23 * 4
 _MOST_STALLS = 10
 
-_SERVER_TIMES: Kinds[LatencySettings] = Kinds(LatencySettings, "fixed", {})
-_SERVER_TIMES.table = latency.KINDS.table
+_SERVER_TIMES: Kinds[LatencySettings] = Kinds(LatencySettings, "fixed", latency.KINDS.table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +129,3 @@ class _Network:
         latest_s = starts_s[bisect.bisect_right(starts_s, end_s) - 1]
         outages = (*keys.outages_s, (latest_s, latest_s + keys.outage_duration_s))
         return max((b for a, b in outages if a <= end_s and start_s < b), default=None)
-
-
-latency.KINDS.table["network"] = NetworkLatency

@@ -106,7 +106,7 @@ def give_back(server: OwnServer) -> None:
 
 @contextmanager
 def servers_kept() -> Iterator[None]:
-    """Scans in this block share their servers, as those of a study's worker always do."""
+    """Scans in this block share their servers."""
     _KEEPERS.append(None)
     try:
         yield
@@ -116,10 +116,8 @@ def servers_kept() -> Iterator[None]:
 
 
 def _trim() -> None:
-    program = getattr(sys.modules["__main__"], "__spec__", None)
-    keeps = _KEEPERS or (program and program.name == "twin.studies.worker")
     with _LOCK:
-        while len(_IDLE) > (_MOST_IDLE if keeps else 0):
+        while len(_IDLE) > (_MOST_IDLE if _KEEPERS else 0):
             _IDLE.pop(0).stop()
 
 

@@ -1,6 +1,5 @@
 """The keys of a remote registration, apart from the code that acts on them."""
 
-import sys
 from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -11,23 +10,10 @@ from twin.registration.latency_log import MAX_LATENCY_MS
 from twin.registration.remote.dialect import Dialect
 from twin.registration.remote.network import NetworkLatency
 from twin.registration.remote.wire import joined_address, split_address
-from twin.registration.settings import AnyLatency, RegistrationSettings
+from twin.registration.settings import TABLE, AnyLatency, RegistrationSettings
 
-
-class _Registrations(Kinds[RegistrationSettings]):
-    """The table of every registration, plug-ins included.
-
-    That table holds `remote`, so importing it would be a cycle. Whoever reads a scenario has
-    loaded it, and it is looked up only then.
-    """
-
-    def __init__(self, default: str) -> None:
-        self.base, self.default = RegistrationSettings, default
-
-    @property
-    def table(self) -> dict[str, type[Any]]:  # type: ignore[override]
-        table: dict[str, type[Any]] = sys.modules["twin.registration.kinds"].KINDS.table
-        return table
+_METHODS: Kinds[RegistrationSettings] = Kinds(RegistrationSettings, "cnn", TABLE)
+_FALLBACKS: Kinds[RegistrationSettings] = Kinds(RegistrationSettings, "iterative", TABLE)
 
 
 class Terms(Dialect, RegistrationSettings):
@@ -35,11 +21,11 @@ class Terms(Dialect, RegistrationSettings):
 
     address: str | None = None
     """`HOST:PORT` of your server. With none, one is started on loopback and ended afterwards."""
-    method: Annotated[RegistrationSettings, _Registrations("cnn")] | None = None
+    method: Annotated[RegistrationSettings, _METHODS] | None = None
     """With no `address`: the registration that is served, by default `cnn`."""
     timeout_ms: float = Field(default=1000, ge=1, le=MAX_LATENCY_MS)
     """A reply that takes longer, really or in the simulation, is a failure that costs this long."""
-    fallback: Annotated[RegistrationSettings, _Registrations("iterative")] | None = None
+    fallback: Annotated[RegistrationSettings, _FALLBACKS] | None = None
     """The registration that takes over after a failure. Its latency is added to the failure's."""
     max_shift_mm: float = Field(default=100, gt=0, le=1000)
     """A reply that moves the navigator's centre farther is a failure."""

@@ -71,6 +71,7 @@ def test_an_outage_gives_failures_and_the_reference_is_sent_again(scan_against):
 def test_a_fallback_adds_its_latency_to_what_the_failure_cost(scan_against):
     fallback = {"kind": "iterative", "latency": {"kind": "fixed", "ms": 275}}
     summary, latencies_ms, _ = scan_against(latency=OUTAGE, fallback=fallback)
+    assert summary["fallback_results"] > 0
     assert latencies_ms[:5] == [115, 3275, 3275, 275, 145]
     assert (summary["failed_results"], summary["late_results"]) == (0, 2)
 

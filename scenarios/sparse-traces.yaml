@@ -1,0 +1,19 @@
+# twin compare sparse-traces
+# On traces of your own, add:
+#   --set 'motion={kind: file, path: "traces/*.tsv", interval_s: 2.0}' --set subjects=null
+description: "Study: does the ranking of policies depend on how a head moves between samples?"
+sequence: flair-7t
+motion: {kind: sampled, of: elderly, interval_s: 2}   # as fMRI realignment would record them
+registration: statistical
+subjects: 100
+arms:
+  imoco linear: {policy: imoco}
+  update linear: {policy: update}
+  either-or linear: {policy: either-or}
+  worst-first linear: {policy: worst-first}
+  adaptive linear: {policy: adaptive}
+  imoco jerk: {policy: imoco, motion.between_samples: jerk}
+  update jerk: {policy: update, motion.between_samples: jerk}
+  either-or jerk: {policy: either-or, motion.between_samples: jerk}
+  worst-first jerk: {policy: worst-first, motion.between_samples: jerk}
+  adaptive jerk: {policy: adaptive, motion.between_samples: jerk}
