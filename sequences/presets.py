@@ -26,9 +26,9 @@ PRESETS: dict[str, dict[str, Fact]] = {
         "tr_ms": _published(5000, _ISMRM),
         "echoes": _published(200, _ISMRM),
         **_assumed(
-            ti_ms=1461,
+            ti_ms=1485,
             ti_to="train-start",
-            t2_prep_ms=120,
+            t2_prep_ms=100,
             refocusing_deg=_LOW_ANGLES,
             echo_spacing_ms=4,
             view_order="linear",

@@ -39,5 +39,5 @@ def test_a_navigator_straight_after_a_train_has_a_third_of_the_signal(monkeypatc
     twin.run(
         {"motion": "still", "navigator.snr": 1e6, "sequence": {"kind": "flair-7t", "shots": 2}}
     )
-    expected = (1 - np.exp(-175 / 550)) / (1 - (1 + np.exp(-120 / 46)) * np.exp(-986 / 550))
+    expected = (1 - np.exp(-175 / 550)) / (1 - (1 + np.exp(-100 / 46)) * np.exp(-1010 / 550))
     assert volumes[3].data.sum() / volumes[0].data.sum() == pytest.approx(expected, rel=0.01)

@@ -90,9 +90,9 @@ def test_a_shipped_scenario_is_listed_can_be_copied_and_passes_the_check(cli, na
 def test_check_gives_the_timing_of_each_arm(cli):
     Path("s.yaml").write_text("arms: {'[red]short': {sequence: t1-flair}}")
     found = json.loads(cli("check", "s.yaml", "--json").stdout)
-    assert (found["shots"], found["navigator_start_ms"]) == (100, 811)
+    assert (found["shots"], found["navigator_start_ms"]) == (100, 835)
     assert (found["max_lead_time_ms"], found["arms"]["[red]short"]["max_lead_time_ms"]) == (
-        1101,
+        1125,
         500,
     )
     assert "Arm [red]short" in cli("check", "s.yaml").stdout

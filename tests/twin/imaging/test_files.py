@@ -103,7 +103,7 @@ def test_the_folder_holds_the_image_and_raw_data_that_reconstructs_to_it(tmp_pat
     assert nifti.affine @ [14, 17, 16, 1] == pytest.approx([0, 0, 0, 1], abs=1e-4)
 
     first, last, moved = lines[0], lines[-1], from_euler([3, 0, 1, 0, 0, 5])
-    assert first.acquisition_time_stamp == 5000 + 1461 + 2
+    assert first.acquisition_time_stamp == 5000 + 1485 + 2
     assert np.all(np.diff([line.acquisition_time_stamp for line in lines]) > 0)
     assert list(last.position) == pytest.approx([-3, 0, 1], abs=1e-5)
     assert list(last.phase_dir) == pytest.approx((LPS @ moved)[:3, 1], abs=1e-5)

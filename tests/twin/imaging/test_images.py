@@ -39,7 +39,7 @@ def nrmse(image, reference):
 
 
 def test_a_still_head_gives_a_flair_and_perfect_scores(imaged):
-    run = imaged(image={})
+    run = imaged(image__resolution_mm=2)
     image = run.image.image
     csf, white, grey = (
         np.median(image[tissue_at_voxels(run.image, tissue) > 0.95])
@@ -122,7 +122,7 @@ def test_waiting_for_results_leaves_csf_unsuppressed_and_uneven_waits_make_ghost
 
 
 def test_a_stretched_shot_leaves_csf_unsuppressed(imaged):
-    run = imaged(lead_time_ms=1201, when_too_long="stretch")
+    run = imaged(lead_time_ms=1225, when_too_long="stretch")
     assert run.image.csf_signal[run.record.trains.kept].min() > 0.3
 
 
