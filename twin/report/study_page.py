@@ -9,6 +9,7 @@ from twin.report import study_plots, sweep_plots
 from twin.report.page import Page, Plot, Section, Table, write_page
 from twin.report.size_text import ms, percent
 from twin.report.study_text import Summary, change_text, name_of, number, overview, population
+from twin.studies.gallery import Gallery
 from twin.studies.study import cells_of
 
 _MOST_HEAT_MAPS = 12
@@ -20,6 +21,8 @@ _BANDS = "Means over subjects, with their 95% intervals."
 def write_study_report(s: Summary, folder: Path) -> None:
     """Write `report.html` and its plots."""
     sections = {"compare": _comparison, "sweep": _sweep, "size": _size}[s["command"]](s)
+    if s["command"] == "compare" and (gallery := Gallery.load(folder)):
+        sections = [*_images(s, gallery), *sections]
     page = Page(
         title=f"twin {s['command']}: {Path(s['name']).name}",
         subtitle=s["description"],
@@ -77,6 +80,18 @@ def _comparison(s: Summary) -> list[Section]:
     text = "A design must also serve the restless, who make up the tail."
     plot = Plot("spread", partial(study_plots.plot_spread, s))
     return [*sections, Section("Spread over subjects", text, plot)]
+
+
+def _images(s: Summary, gallery: Gallery) -> list[Section]:
+    from twin.report.image_plots import plot_images
+
+    text = f"Subject {gallery.subject}, whose worst image is the median among the subjects."
+    sections = []
+    for n, arms in enumerate(gallery.by_reference(), 1):
+        images = {s["arms"][arm]["arm"]: gallery.planes[arm][1] for arm in arms}
+        plot = Plot(f"images-{n}", partial(plot_images, gallery.planes[arms[0]][0], images))
+        sections.append(Section("Images", text, plot))
+    return sections
 
 
 def _sweep(s: Summary) -> list[Section]:

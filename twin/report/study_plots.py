@@ -38,7 +38,7 @@ def short(name: str) -> str:
 def log_if_wide(axes: Axes, which: str, values: Floats) -> None:
     """One poor arm must not squeeze all the others into a corner."""
     values = values[~np.isnan(values)]
-    if len(values) and 0 < 6 * values.min() < values.max():
+    if len(values) and 1e-4 < 6 * values.min() < values.max():
         axes.set(**{f"{which}scale": "log"})
         axis = getattr(axes, f"{which}axis")
         steps = (1, 2, 5) if values.max() < 2000 * values.min() else (1,)

@@ -5,6 +5,7 @@ from typing import Any
 
 from twin.report.console import print_table, say
 from twin.report.wording import count, millimetres
+from twin.studies.gallery import SSIM
 from twin.studies.statistics import MIN_SUBJECTS
 from twin.studies.study import OVERHEAD, RESIDUAL, cells_of
 from twin.studies.tables import MISFIT, label_of
@@ -18,7 +19,7 @@ _ROWS_IN_TERMINAL = 40
 
 def words(s: Summary) -> dict[str, Any]:
     """The verdict, and what a reader must know before trusting it."""
-    return {"verdict": _verdict(s), "warnings": warnings(s)}
+    return {"verdict": _verdict(s) + _image_verdict(s), "warnings": warnings(s)}
 
 
 def name_of(cell: Cell, s: Summary) -> str:
@@ -96,6 +97,16 @@ def _verdict(s: Summary) -> str:
     return text
 
 
+def _image_verdict(s: Summary) -> str:
+    """The residual cannot show what retrospective correction or a changed contrast does."""
+    cells = [cell for cell in cells_of(s) if SSIM in cell["figures"]]
+    cells.sort(key=lambda cell: -mean_of(cell, SSIM))
+    if s["command"] == "sweep" and len(cells) > 2:
+        cells = [cells[0], cells[-1]]
+    scores = "; ".join(f"{name_of(cell, s)} {mean_of(cell, SSIM):.3f}" for cell in cells)
+    return f" Mean image SSIM, from best to worst: {scores}." if cells else ""
+
+
 def _beats_first(cell: Cell) -> bool:
     figures = [cell["figures"][name] for name in (RESIDUAL, OVERHEAD)]
     return not cell["failed"] and all(f["differs"] and f["difference"] < 0 for f in figures)
@@ -125,8 +136,8 @@ def warnings(s: Summary) -> list[str]:
         notes.append(f"{count(len(misfits), 'point')} did not fit: {misfits[0]['problem']}.")
     if s["distinct_motions"] == 1 < s["subjects"]:
         notes.append(
-            "Every subject has the same motion, in one arm or more. There the intervals cover "
-            "tracking noise and latency only, and say nothing of other people."
+            "Every subject has the same motion, so the intervals cover tracking noise and latency "
+            "only, and say nothing of other people."
         )
     elif s["distinct_motions"] < s["subjects"]:
         notes.append("Some motion files are copies of others, so the intervals are too narrow.")
@@ -141,6 +152,7 @@ def number(value: float | None, sign: str = "") -> str:
     """Three figures or so."""
     if value is None:
         return "none"
+    value = round(value, 12)  # A still head leaves 1e-14 mm of rounding.
     if abs(value) >= 999.5:
         return f"{value:{sign},.0f}"
     return f"{value:{sign}.1g}" if 0 < abs(value) < 1e-4 else f"{value:{sign}.3g}" if value else "0"
@@ -158,11 +170,14 @@ def change_text(figure: dict[str, Any] | None) -> str:
 
 
 def overview(s: Summary) -> tuple[list[list[str]], list[str]]:
-    """Rows and header: the two main figures of each arm or point, with what went wrong."""
+    """Rows and header: the main figures of each arm or point, with what went wrong."""
+    titles = {RESIDUAL: "Weighted residual, mm", OVERHEAD: "Overhead, %"}
+    if any(SSIM in cell["figures"] for cell in cells_of(s)):
+        titles[SSIM] = "Image SSIM"
     rows = []
     for cell in cells_of(s):
         row = [name_of(cell, s)]
-        for name in (RESIDUAL, OVERHEAD):
+        for name in titles:
             figure = cell["figures"].get(name)
             change = "baseline" if cell["is_baseline"] else change_text(figure)
             row += [number(figure["mean"]) if figure else "", change]
@@ -173,8 +188,7 @@ def overview(s: Summary) -> tuple[list[list[str]], list[str]]:
             f"{cell['failed']} failed": cell["failed"],
         }
         rows.append([*row, ", ".join(note for note, holds in notes.items() if holds)])
-    change = "Change (95%)"
-    return rows, ["", "Weighted residual, mm", change, "Overhead, %", change, "Notes"]
+    return rows, ["", *(text for t in titles.values() for text in (t, "Change (95%)")), "Notes"]
 
 
 def print_study(s: Summary) -> None:
@@ -184,7 +198,10 @@ def print_study(s: Summary) -> None:
         say(note, "yellow")
     if s["command"] != "size" and len(cells_of(s)) <= _ROWS_IN_TERMINAL:
         rows, header = overview(s)
-        stacked = [[r[0], f"{r[1]}\n{r[2]}", f"{r[3]}\n{r[4]}", r[5]] for r in (header, *rows)]
+        stacked = [
+            [row[0], *map("\n".join, zip(row[1:-1:2], row[2:-1:2], strict=True)), row[-1]]
+            for row in (header, *rows)
+        ]
         print_table(stacked[1:], stacked[0])
     for note in s["assumptions"]:
         say(f"- {note}", "dim")

@@ -5,6 +5,7 @@ from typing import Any
 
 from twin.scenario.source import Source
 from twin.studies.cells import arms_of, cell_of, refuse_misfits
+from twin.studies.gallery import gallery_of
 from twin.studies.plan import plan_of
 from twin.studies.runner import Options, open_runner
 from twin.studies.study import (
@@ -32,7 +33,8 @@ def compare(source: Source, options: Options, reporter: Reporter) -> Study:
             arm["scenario"] = cell.scenario.resolved()
         summary = summary_of("compare", source, plan, figures)
         summary |= {"arms": arms, "scenario_text": scenario_text(source)}
-        return finish(runner, reporter, summary, figures)
+        gallery = gallery_of(plan, figures) if runner.folder else None
+        return finish(runner, reporter, summary, figures, gallery)
 
 
 def ranked(figures: Figures, among: Container[int] | None = None) -> list[dict[str, Any]]:

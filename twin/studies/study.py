@@ -14,6 +14,7 @@ from twin.errors import RunError
 from twin.results import FORMAT, new_folder, write_csv, write_summary
 from twin.scenario.source import Source
 from twin.scenario.yaml_loader import dump_yaml
+from twin.studies.gallery import Gallery
 from twin.studies.plan import Plan
 from twin.studies.runner import Runner
 from twin.studies.statistics import CONFIDENCE
@@ -81,7 +82,7 @@ def summary_of(command: str, source: Source, plan: Plan, figures: Figures) -> di
         "inputs": plan.inputs,
         "plugins": plan.plugin_hashes,
         "subjects": plan.subjects,
-        "distinct_motions": min(map(plan.heads, motions.values())),
+        "distinct_motions": min((n for n in map(plan.heads, motions.values()) if n > 1), default=1),
         "motion_files": max(map(len, plan.traces)),
         "scans": plan.subjects * len(plan.playable),
         "failed_scans": sum(map(len, figures.errors)),
@@ -90,7 +91,13 @@ def summary_of(command: str, source: Source, plan: Plan, figures: Figures) -> di
     }
 
 
-def finish(runner: Runner, reporter: Reporter, summary: dict[str, Any], figures: Figures) -> Study:
+def finish(
+    runner: Runner,
+    reporter: Reporter,
+    summary: dict[str, Any],
+    figures: Figures,
+    gallery: Gallery | None = None,
+) -> Study:
     """Add the verdict, and write the folder of results if there is one."""
     study = Study(summary | reporter.words(summary), figures.table(), runner.folder)
     if runner.folder:
@@ -99,6 +106,8 @@ def finish(runner: Runner, reporter: Reporter, summary: dict[str, Any], figures:
             write_summary(draft, study.summary)
             write_csv(study.scans, draft / "scans.csv")
             write_csv(study.statistics, draft / "statistics.csv")
+            if gallery:
+                gallery.save(draft)
             reporter.draw(study.summary, draft)
     return study
 
@@ -122,7 +131,8 @@ def plain(value: Any) -> Any:
 
 
 def _assumptions(plan: Plan, figures: Figures, cells_by_motion: list[int]) -> list[str]:
-    notes = [note for cell in plan.playable for note in plan.scenario(cell, 0).assumptions()]
+    scenarios = [plan.scenario(cell, 0) for cell in plan.playable]
+    notes = [note for one in scenarios for note in one.warnings() + one.assumptions()]
     of_files: dict[str, None] = {}
     for cell in cells_by_motion:
         times_s = np.nan_to_num(figures.of(cell, "scan_time_s")).tolist()
