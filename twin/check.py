@@ -47,7 +47,7 @@ def _checked(source: Source) -> dict[str, Any]:
         "inserted_ms": timing.inserted_us / 1000,
         "csf_null_ti_ms": _csf_null_ti_ms(scenario),
         "fat_null_ms": _ms(fat_null_us(protocol)),
-        "warnings": _fat_warnings(scenario),
+        "warnings": scenario.warnings(),
         "image": _image(scenario),
         "motion_files": len(files),
         "sequence_values": {key: vars(fact) for key, fact in scenario.sequence.facts().items()},
@@ -63,20 +63,6 @@ def _csf_null_ti_ms(scenario: Scenario) -> float | None:
     if null_us is None or protocol.ti_us is None:
         return None
     return round(null_us / 1000 + (ti_ms - protocol.ti_us / 1000 if ti_ms else 0), 1)
-
-
-def _fat_warnings(scenario: Scenario) -> list[str]:
-    timing, null_us = scenario.timing(), fat_null_us(scenario.sequence.protocol())
-    start_us = timing.before_start_us
-    if scenario.navigator.kind != "fat" or null_us is None or start_us is None:
-        return []
-    if not start_us <= null_us <= start_us + timing.navigator_us:
-        return []
-    return [
-        f"The inversion nulls fat at {null_us / 1000:.0f} ms, during the fat navigator, whose SNR "
-        "would be far below navigator.snr. Move the navigator, use navigator: water, or if the "
-        "inversion spares fat, set sequence.inverts_fat: false."
-    ]
 
 
 def _image(scenario: Scenario) -> dict[str, Any] | None:

@@ -99,6 +99,7 @@ def run_scan(scenario: Scenario, progress: Progress | None = None) -> Run:
         "command": "run",
         "inputs": input_hashes(scenario),
         **figures,
+        "warnings": scenario.warnings(),
         "assumptions": scenario.motion.scan_notes(figures["scan_time_s"]) + scenario.assumptions(),
         "sequence_values": {key: vars(fact) for key, fact in scenario.sequence.facts().items()},
         "fov_xyz_mm": [protocol.fov_mm[protocol.axes.index(axis)] for axis in "xyz"],

@@ -10,7 +10,7 @@ from twin.scenario.yaml_loader import dump_yaml
 def print_check(found: dict[str, Any]) -> None:
     """The timing, the sequence's values, the assumptions, and each arm as it was resolved."""
     print_table(_timing_rows(found), title=f"Timing of {found['sequence']}")
-    print_table(fact_rows(found["sequence_values"]), ["Sequence key", "Value", "Label", "Source"])
+    print_facts(found["sequence_values"])
     for note in found["assumptions"]:
         say(f"- {note}")
     for note in found["warnings"]:
@@ -22,6 +22,11 @@ def print_check(found: dict[str, Any]) -> None:
         for note in arm["warnings"]:
             say(note, "yellow")
     say("No errors found.", "green")
+
+
+def print_facts(facts: dict[str, Any]) -> None:
+    """A sequence's labelled values."""
+    print_table(fact_rows(facts), ["Sequence key", "Value", "Label", "Source"])
 
 
 def _timing_rows(found: dict[str, Any]) -> list[tuple[str, str]]:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from twin.errors import InputError
 from twin.report.profile_page import write_profile_report
+from twin.report.rowpair import write_rowpair_report
 from twin.report.run_page import write_run_report
 from twin.report.study_page import write_study_report
 from twin.results import SUMMARY, read_summary
@@ -14,6 +15,8 @@ _FROM_SUMMARY = {
     "sweep": write_study_report,
     "size": write_study_report,
     "profile": write_profile_report,
+    "rowpair benchmark": write_rowpair_report,
+    "rowpair correct": write_rowpair_report,
 }
 
 

@@ -52,8 +52,9 @@ def warnings(run: Run) -> list[str]:
         "missed_shots": f"The residual passes {tolerance} in {missed}.",
         "late_results": f"{late} came late ({s['late_percent']:.1f}%).",
         "failed_results": f"{count(s['failed_results'], 'registration')} failed.",
+        "fallback_results": f"The fallback gave {count(s['fallback_results'], 'pose')}.",
     }
-    return [note for key, note in notes.items() if s[key]]
+    return [*s["warnings"], *(note for key, note in notes.items() if s[key])]
 
 
 def figure_rows(s: dict[str, Any]) -> list[tuple[str, str]]:

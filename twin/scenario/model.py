@@ -14,6 +14,7 @@ from motion_models.settings import Settings
 from policies.policy import PolicySettings
 from sequences.protocol import to_us
 from sequences.settings import SequenceSettings
+from sequences.signals import fat_null_us
 from sequences.timing import ShotTiming, fit_navigator
 from twin.acquisition import navigator as navigators
 from twin.anatomy import settings as heads
@@ -115,6 +116,20 @@ class Scenario(Settings):
             "When a shot is repeated, the cap on repeats and the fate of a late result are "
             "assumed; the model has not been compared with a scanner's logs.",
             "The head is rigid, and motion changes neither B0 nor B1.",
+        ]
+
+    def warnings(self) -> list[str]:
+        """What is wrong with the design, though it can be simulated."""
+        timing, null_us = self.timing(), fat_null_us(self.sequence.protocol())
+        start_us = timing.before_start_us
+        if self.navigator.kind != "fat" or null_us is None or start_us is None:
+            return []
+        if not start_us <= null_us <= start_us + timing.navigator_us:
+            return []
+        return [
+            f"The inversion nulls fat at {null_us / 1000:.0f} ms, during the fat navigator, whose "
+            "SNR would be far below navigator.snr. Move the navigator, use navigator: water, or if "
+            "the inversion spares fat, set sequence.inverts_fat: false."
         ]
 
     def resolved(self) -> dict[str, Any]:

@@ -153,6 +153,7 @@ def test_a_log_normal_latency_is_late_as_often_as_its_tail_says():
 def test_means_over_a_real_cohort(data, policy, latency_ms, residual_mm, repeats):
     path = data / "traces" / "cohort" / "*.tsv"
     keys = {
+        "sequence": {"kind": "flair-7t", "ti_ms": 1606},
         "motion": {"kind": "file", "path": path, "format": "fmriprep", "interval_s": 2.02},
         "registration": {"kind": "ideal", "latency": {"kind": "fixed", "ms": latency_ms}},
         "policy": policy,
