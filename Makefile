@@ -6,6 +6,7 @@ BIN := .venv/bin
 
 demo: .venv/.product
 	$(BIN)/twin run flair-7t
+	$(BIN)/twin compare registration --set subjects=5
 
 test: .venv/.tools
 	$(BIN)/pytest -n 2
@@ -20,7 +21,7 @@ bench: .venv/.tools
 	set -e; for script in benchmarks/[a-z]*.py; do echo "== $$script"; $(BIN)/python $$script; done
 
 reference: .venv/.product
-	$(BIN)/python scripts/write_reference.py
+	$(BIN)/python -X utf8 scripts/write_reference.py > docs/reference.md
 
 .venv/.product: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

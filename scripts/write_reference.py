@@ -1,17 +1,14 @@
-"""Writes docs/reference.md from the settings. Run it after changing any of them."""
+"""Prints docs/reference.md from the settings. Run `make reference` after changing any of them."""
 
 import inspect
 import json
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from twin.scenario.keys import models_of
 from twin.scenario.model import SECTIONS, Scenario
-
-PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 
 _INTRODUCTION = """# Reference
 
@@ -100,4 +97,4 @@ def _first_paragraph(model: type[BaseModel]) -> str:
 
 
 if __name__ == "__main__":
-    PAGE.write_text(reference(), encoding="utf-8")
+    print(reference(), end="")
