@@ -4,6 +4,7 @@ A navigator does not move rigidly with the head: its ringing, aliasing and noise
 grid. The convolutions learn an image that does, and how far each voxel of it can be trusted.
 """
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -19,7 +20,8 @@ from twin.registration.cnn.stage import Scale, Stage
 from twin.registration.cnn.tensors import normalised, separable, tensor
 
 _COARSE = Scale(sigma_voxels=1.54, least_sigma_mm=9.0, points=600, curved=False)
-_FINE = Scale(sigma_voxels=0.7, least_sigma_mm=1.8, points=3600, curved=True)
+_FINE = Scale(sigma_voxels=0.7, least_sigma_mm=1.8, points=6000, curved=True)
+_TRAINED = replace(_FINE, points=3600)  # Fewer points make a step of training quicker.
 _STEPS, _LONG_STEPS = (4, 2), (20, 8)
 _REACH = 3
 _OUTPUT_SCALE = 0.3
@@ -97,12 +99,13 @@ class FeatureNetwork(Network):
         """
         sitting = sittings[rng.integers(len(sittings))]
         assert sitting.poses is not None
-        chosen = (2 * rng.choice(len(sitting.images) // 2, (2, 1), replace=False) + [0, 1]).ravel()
+        twins = rng.choice(len(sitting.images) // 2, 2, replace=False).tolist()
+        chosen = np.array([2 * twin + n for twin in twins for n in (0, 1)])
         truth = sitting.poses[np.roll(chosen, -1)] @ invert(sitting.poses[chosen])
         # From the truth itself, a solver that never moves would look perfect.
         start = truth @ from_euler(rng.normal(0, 0.12, (len(truth), 6)))
 
-        stage = _stage(sitting.geometry, _FINE, self.device)
+        stage = _stage(sitting.geometry, _TRAINED, self.device)
         features, trust = self(normalised(tensor(sitting.images[chosen], self.device)))
         spline = stage.spline(features)
         template = stage.template(spline, trust)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -25,7 +26,7 @@ from twin.registration.cnn.regressors import (
 
 _KEY = "pmc-twin"
 _MEND = f"name a model.safetensors written by `twin train`, or one of: {', '.join(NAMES)}"
-_REGRESSORS = {
+_REGRESSORS: dict[str, Callable[..., Network]] = {
     "two-branch": TwoBranchNetwork,
     "subtraction": SubtractionNetwork,
     "unsupervised": UnsupervisedNetwork,
@@ -53,10 +54,7 @@ def new_network(recipe: Recipe, matrix: tuple[int, int, int]) -> Network:
         torch.default_generator.manual_seed(recipe.seed)
         if recipe.model == "features":
             return FeatureNetwork(recipe.width, recipe.depth)
-        network: Network = _REGRESSORS[recipe.model](
-            matrix, recipe.width, recipe.depth, recipe.dense
-        )
-        return network
+        return _REGRESSORS[recipe.model](matrix, recipe.width, recipe.depth, recipe.dense)
 
 
 def load_model(model: str | Path, device: torch.device) -> Model:

@@ -176,7 +176,8 @@ class Stage:
         y = (spline[:, 1:-1, 2:, 1:-1] - spline[:, 1:-1, :-2, 1:-1]) * self._per_mm[1]
         z = (spline[:, 1:-1, 1:-1, 2:] - spline[:, 1:-1, 1:-1, :-2]) * self._per_mm[2]
         steepness = (x * x + y * y + z * z).flatten(1) * self._kept
-        return steepness.topk(self._count, sorted=False).indices
+        chosen: Tensor = steepness.topk(self._count, sorted=False).indices
+        return chosen
 
     def _inside(self, at: Tensor) -> Tensor:
         """Points fade out of the sums near the edge, where the blur is one-sided."""

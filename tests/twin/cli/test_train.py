@@ -1,0 +1,159 @@
+import json
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+
+from motion_models.poses import from_euler
+from motion_models.scores import score
+from twin.acquisition.navigator import NavigatorSettings, Volume
+from twin.registration.cnn import checkpoint, extras, features, lessons, training
+from twin.registration.cnn.heads import Split, head_of
+from twin.registration.cnn.settings import CnnSettings
+from twin.registration.cnn.sittings import training_sitting, trial_sitting
+
+COARSE = NavigatorSettings(matrix=(24, 24, 16), voxel_mm=(10, 10, 10))
+SMALL = ["--device=cpu", "--set=width=8", "--set=sittings=2"]
+TINY = [
+    *SMALL,
+    "--set=heads=2",
+    "--set=held_out_heads=1",
+    "--set=navigator={matrix: [24, 24, 16], voxel_mm: [10, 10, 10]}",
+]
+
+
+@pytest.fixture
+def train(cli):
+    def run(*words):
+        result = cli("train", *words, "--json")
+        assert result.exit_code == 0, result.output
+        return json.loads(result.stdout)
+
+    return run
+
+
+@pytest.fixture
+def series(tmp_path):
+    def save(name="own.nii", count=40):
+        rng = np.random.default_rng(0)
+        images = training_sitting(head_of(Split.TEST, 0), COARSE, count, "rendered", rng).images
+        nib.save(nib.Nifti1Image(np.moveaxis(images, 0, -1), COARSE.affine), tmp_path / name)
+        return name
+
+    return save
+
+
+@pytest.mark.parametrize(("model", "steps"), [("features", 50), ("subtraction", 150)])
+def test_a_tiny_networks_held_out_error_falls(model, steps, train, monkeypatch):
+    monkeypatch.setattr(lessons, "_another_navigator", lambda rng: COARSE)
+    words = [*TINY, "--set=sittings=4", "--set=held_out_heads=3", "--set=learning_rate=0.004"]
+    figures = train(model, "--steps", steps, *words, "--out", "run")["validation"]
+    assert figures["trained"]["objective"] < 0.9 * figures["untrained"]["objective"]
+    assert pd.read_csv("run/history.csv").step.iloc[-1] == steps
+    assert "Validation heads" in Path("run/loss.svg").read_text(encoding="utf-8")
+    assert [path.name for path in Path().iterdir()] == ["run"]
+
+
+def test_it_learns_from_a_series_with_no_poses_and_the_model_registers_it(train, cli, series):
+    summary = train("unsupervised", "--series", series(), "--steps=100", *SMALL, "--out=run")
+    assert summary["card"]["test"]["ncc_after"] > summary["card"]["test"]["ncc_before"] + 0.05
+    assert list(summary["inputs"]) == ["own.nii"]
+    result = cli("register", "own.nii", "--method=cnn", "--set=model=run/model.safetensors")
+    assert result.exit_code == 0, result.output
+
+
+@pytest.mark.parametrize("more", [[], ["--search=3", "--augment=resampled"]])
+def test_a_stopped_training_resumes_to_the_same_bytes(more, train, cli, monkeypatch):
+    monkeypatch.setattr(training, "ROUND_STEPS", 2)
+    monkeypatch.setattr(checkpoint, "_EVERY_S", 0)
+    words = ["two-branch", "--steps=4", *TINY, "--set=sittings=1", *more]
+    whole = train(*words, "--out=whole")
+    save = checkpoint.Checkpoint.save
+
+    def save_and_stop(self):
+        save(self)
+        if self.step == 2 or (self.step, len(self.trials)) == (0, 1):
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint.Checkpoint, "save", save_and_stop)
+        for _ in range(2 if more else 1):
+            assert cli("train", *words, "--out=parts").exit_code != 0
+    assert not Path("parts").exists()
+    other = cli("train", *words, "--seed=2", "--out=parts")
+    assert other.exit_code == 2
+    assert "differs in seed" in other.output
+    assert "at step 2" in cli("train", *words, "--out=parts").output
+    for file in Path("whole").iterdir():
+        assert file.read_bytes() == Path("parts", file.name).read_bytes()
+    if more:
+        trials = pd.read_csv("whole/trials.csv")
+        assert trials.learning_rate.nunique() == 3
+        best = trials.learning_rate[trials.objective.idxmin()]
+        assert whole["card"]["recipe"]["learning_rate"] == pytest.approx(best)
+        assert whole["card"]["recipe"]["width"] == 8
+        assert "resampled_large_median_mm" in whole["card"]["test"]
+    assert "already holds results" in cli("train", *words, "--out=whole").output
+
+
+@pytest.mark.parametrize("model", ["features", "subtraction"])
+def test_onnx_runtime_gives_the_registrations_pose(model, cli, monkeypatch):
+    import onnxruntime
+
+    monkeypatch.setattr(features, "_STEPS", (1, 1))  # Tracing takes seconds for each step.
+    result = cli("train", model, "--export", "model.onnx")
+    assert result.exit_code == 0, result.output
+    assert [path.name for path in Path().iterdir()] == ["model.onnx"]
+    navigator, rng = NavigatorSettings(), np.random.default_rng(5)
+    sitting = trial_sitting(head_of(Split.TEST, 1), navigator, 1, "rendered", rng)
+    session = onnxruntime.InferenceSession("model.onnx")
+    (pose,) = session.run(["pose"], dict(zip(("reference", "moving"), sitting.images, strict=True)))
+    method = CnnSettings(model=model, device="cpu").build(rng)
+    reference, moving = (Volume(image, navigator.affine) for image in sitting.images)
+    method.prepare(reference)
+    assert score(method.align(moving).pose, pose.astype(float)) < 0.03
+    assert score(from_euler([0] * 6), pose.astype(float)) > 0.3
+    assert b"site-packages" not in Path("model.onnx").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("substraction", "did you mean 'subtraction'"),
+        ("model.safetensors", "can only be exported"),
+        ("gone.safetensors --export a.onnx", "no such file"),
+        ("--export notes.txt", "ends in .onnx"),
+        ("--steps 0", "steps: must be greater"),
+        ("--augment shuffled", "augment: must be 'rendered' or 'resampled'"),
+        ("--set rate=1", "unknown key; the keys are"),
+        ("--set navigator.snr=-1", "navigator.snr"),
+        ("--set navigator.voxel_mm=[16,16,16]", "2.5 to 10 mm"),
+        ("--device tpu", "unknown device"),
+        ("two-branch --set depth=2", "at least 3"),
+        ("features --series own.nii", "train the model unsupervised"),
+        ("unsupervised --series own.nii", "has 4 volumes"),
+        ("unsupervised --series own.nii --augment resampled", "leave out augment"),
+        ("unsupervised --series own.nii --series ./own.nii", "given twice"),
+        ("unsupervised --series gone.nii", "no such file"),
+        ("--out .", "not results"),
+    ],
+)
+def test_bad_input_is_refused_before_any_work(words, message, cli, tmp_path):
+    images = np.ones((*COARSE.matrix, 4), np.float32)
+    nib.save(nib.Nifti1Image(images, COARSE.affine), tmp_path / "own.nii")
+    result = cli("train", *words.split())
+    assert result.exit_code == 2
+    assert message in result.output
+    assert [path.name for path in Path().iterdir()] == ["own.nii"]
+
+
+@pytest.mark.parametrize(
+    ("option", "extra"), [("--search=2", "train"), ("--export=a.onnx", "onnx")]
+)
+def test_a_missing_extra_is_named_with_its_install_line(option, extra, cli, monkeypatch):
+    monkeypatch.setattr(extras, "find_spec", lambda module: None)
+    result = cli("train", option)
+    assert result.exit_code == 2
+    assert f'pip install ".[{extra}]"' in result.output

@@ -1,0 +1,121 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import twin
+from motion_models.poses import from_euler, identity, mean_pose
+from motion_models.scores import score, scores
+from twin.acquisition.navigator import NavigatorSettings, Volume, WaterNavigatorSettings
+from twin.pipeline import scan_figures
+from twin.registration import cnn
+from twin.registration.cnn.examination import examine
+from twin.registration.cnn.heads import Split
+from twin.registration.cnn.lessons import lessons_of
+from twin.registration.cnn.model import Model, load_model, new_network
+from twin.registration.cnn.recipe import NAMES, Recipe
+from twin.registration.iterative import IterativeSettings
+from twin.registration.series_file import SeriesFile
+
+CPU = torch.device("cpu")
+LARGE = from_euler(np.random.default_rng(1).uniform(-1, 1, (12, 6)) * [10, 10, 10, 5, 5, 5])
+MOVE = from_euler([3, -2, 1.5, 2, -1, 1.5])
+
+
+def errors_of(method, volumes, poses):
+    return scores(poses, np.array([method.align(volume).pose for volume in volumes]))
+
+
+def test_the_four_files_are_small():
+    files = list((Path(cnn.__file__).parent / "weights").iterdir())
+    assert {file.name for file in files} == {f"{name}.safetensors" for name in NAMES}
+    assert sum(file.stat().st_size for file in files) <= 15e6
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_card_has_the_default_recipe_and_an_error_that_can_be_measured_again(name):
+    model = load_model(name, CPU)
+    assert model.card.command == f"twin train {name}"
+    assert model.card.recipe.model_dump() == Recipe(model=name).model_dump()
+    found = examine(model.network, lessons_of(model.card.recipe).held_out(Split.TEST))
+    assert found == pytest.approx(model.card.test, rel=0.02)
+
+
+def test_the_default_meets_its_target_and_beats_its_untrained_solver(data, prepared, tmp_path):
+    series = SeriesFile(data / "navigators" / "colin27_fat.nii.gz")
+    reference, *volumes = map(series.volume, range(len(series)))
+    truth = np.loadtxt(data / "navigators" / "colin27_fat_truth.csv", delimiter=",", skiprows=2)
+    card, blank = load_model("features", CPU).card, tmp_path / "untrained.safetensors"
+    Model(new_network(card.recipe, card.matrix), card).write(blank)
+    trained, untrained = (
+        errors_of(prepared(reference, model), volumes, from_euler(truth[:, 1:]))
+        for model in ("features", blank)
+    )
+    assert np.median(trained) <= 0.15
+    assert np.percentile(trained, 95) <= 0.35
+    assert np.median(trained) <= 0.7 * np.median(untrained)
+
+
+@pytest.mark.parametrize("name", NAMES[1:])
+def test_a_regressor_clearly_beats_no_correction_on_large_motion(name, acquire, prepared):
+    errors = errors_of(prepared(acquire(), name), map(acquire, LARGE), LARGE)
+    assert np.median(errors) < 0.6 * np.median(scores(identity(), LARGE))
+
+
+def test_the_default_at_60_ms_leaves_a_child_less_residual_than_iterative_at_300():
+    def residual_mm(**keys):
+        return scan_figures(twin.load({"motion": "child", **keys}))["residual_rms_mm"]
+
+    quick = residual_mm(registration="cnn", lead_time_ms=60)
+    assert quick < residual_mm(registration="iterative", lead_time_ms=300)
+
+
+@pytest.mark.parametrize(
+    ("navigator", "limit_mm"),
+    [
+        (NavigatorSettings(), 0.3),
+        (NavigatorSettings(matrix=(57, 60, 37), voxel_mm=(4, 4, 4)), 0.3),
+        (WaterNavigatorSettings(), 0.6),
+    ],
+)
+def test_the_default_takes_other_grids_and_a_third_of_the_signal(
+    navigator, limit_mm, acquire, prepared
+):
+    method = prepared(acquire(None, navigator))
+    for signal in 1, 1 / 3:
+        assert score(MOVE, method.align(acquire(MOVE, navigator, signal)).pose) < limit_mm
+
+
+def test_a_drift_during_the_navigator_gives_its_mean_pose(acquire, prepared):
+    poses = from_euler(np.linspace(0, 1, 23)[:, None] * [2, -1, 1, 1, 0, 1])
+    assert score(mean_pose(poses), prepared(acquire()).align(acquire(poses)).pose) < 0.3
+
+
+def test_a_move_beyond_the_first_pass_is_found_by_the_second(acquire, prepared):
+    pose = from_euler([38, -20, 8, 4, -6, 12])
+    result = prepared(acquire()).align(acquire(pose))
+    assert result.iterations == 2
+    assert score(pose, result.pose) < 0.6
+
+
+def test_a_poor_fit_has_no_pose(acquire, prepared):
+    reference = acquire()
+    method = prepared(reference)
+    noise = np.random.default_rng(0).rayleigh(size=reference.data.shape).astype(np.float32)
+    torn = from_euler(np.outer(np.arange(23) % 2, [14, 0, 0, 0, 0, 12]))
+    speck = np.zeros_like(noise)
+    speck[3, 3, 3] = 1
+    for data in noise, speck, reference.data[:, ::-1, ::-1], acquire(torn).data, noise * 0 + 1:
+        result = method.align(Volume(data, reference.affine))
+        assert result.pose is None
+        assert result.failure
+
+
+def test_on_real_epi_it_agrees_with_iterative_and_rejects_a_turn_during_the_volume(data, prepared):
+    first, second, _ = map(SeriesFile, sorted((data / "epi").iterdir()))
+    peer = IterativeSettings().build(np.random.default_rng(0))
+    peer.prepare(first.volume(0))
+    method = prepared(first.volume(0))
+    assert score(peer.align(second.volume(0)).pose, method.align(second.volume(0)).pose) < 0.5
+    assert method.align(first.volume(1)).pose is None
