@@ -22,12 +22,13 @@ from twin.threads import one_thread
 HEADS = {"procedural": Heads(Split.TEST, 3), "Colin27": Heads(Split.COLIN27)}
 FEW: dict[Movement, int] = {"turn": 20, "still": 10}
 ALL: dict[Movement, int] = {
-    "turn": 30,
-    "still": 30,
+    "turn": 40,
+    "still": 20,
+    "turn-steadily": 15,
     "turn-and-shift": 15,
-    "turn-quickly": 15,
-    "slight": 15,
-    "jerk": 15,
+    "turn-quickly": 10,
+    "slight": 10,
+    "jerk": 10,
 }
 
 

@@ -40,8 +40,8 @@ def correction_warnings(summary: dict[str, Any]) -> list[str]:
         )
     if summary["too_fast"]:
         warnings.append(
-            "The head turned fast enough to leave gaps in k-space, so the poses may be several"
-            " degrees off and the image only partly corrected."
+            "The head seems to have turned fast enough to leave gaps in k-space, so the poses may"
+            " be several degrees off, and artefacts may remain."
         )
     if summary["recentred"]:
         warnings.append(

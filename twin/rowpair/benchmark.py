@@ -42,7 +42,7 @@ class Plan:
     head_scans: int
 
 
-FULL = Plan((0, 32, CENTRE, SIZE - 2), 10_000, 20, 1000, 3, 8, 20)
+FULL = Plan((0, CENTRE, SIZE - 2), 10_000, 16, 1000, 3, 5, 20)
 QUICK = Plan((0, CENTRE, SIZE - 2), 500, 10, 200, 1, 1, 4)
 
 

@@ -17,9 +17,9 @@ from motion_models.poses import Floats
 from twin.rowpair.objects import SIZE
 from twin.rowpair.scan import Scan
 
-_FLOOR = 0.05
+_FLOOR = 0.03
 _LOCAL_VOXELS = 0.5
-_TAPER = 1.5
+_TAPER = 2.0
 _HEAD_RADIUS_PX = 25.0
 # `Encoding` would do, but it is three-dimensional and plans afresh for every transform.
 _OPTIONS: dict[str, Any] = {"dtype": "complex64", "nthreads": 1}

@@ -19,7 +19,7 @@ from twin.rowpair.scan import Scan
 from twin.rowpair.single import SingleNetwork
 from twin.threads import one_thread
 
-_STIFF_DEG, _SUPPLE_DEG = 0.01, 0.08
+_STIFF_DEG, _SUPPLE_DEG = 0.005, 0.08
 _UNSEEN = np.array([0.4, 0.4, 1.0])
 _SURE_ERRORS = 8.0
 _FAST_DEG_IN_A_TENTH = 6.0
@@ -52,8 +52,9 @@ class Correction:
     @property
     def too_fast(self) -> bool:
         """Whether a turn has torn gaps in k-space, across which the angle comes out too small."""
-        turn_deg, rows = self.poses[:, TURN], len(self.poses) // 10
-        return bool(np.abs(turn_deg[rows:] - turn_deg[:-rows]).max() > _FAST_DEG_IN_A_TENTH)
+        turns_deg = np.c_[self.poses[:, TURN], self.network_poses[:, TURN]]
+        rows = len(turns_deg) // 10
+        return bool(np.abs(turns_deg[rows:] - turns_deg[:-rows]).max() > _FAST_DEG_IN_A_TENTH)
 
 
 def correct(

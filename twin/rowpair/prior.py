@@ -13,9 +13,14 @@ from twin.rowpair.planar import accumulate
 
 # A y shift is hardly seen near ky = 0, where an error in it would displace the whole image.
 _BEND = np.array([0.3, 0.1, 1.0])
+# A step may also go on changing, as in a parabola: by this much a row, for this share of the scan.
+_CURVE = np.array([0.003, 0.003, 0.025])
+_CURVE_LASTS = 0.3
 # Neighbouring steps share rows and windows, so their errors are far from independent.
-_DISTRUST = 3.0
-_JERK_ERRORS = 4.0
+_DISTRUST = 4.0
+# The image looks sharper with a jerk's gap closed, so its angle is held to the network's.
+_AT_JERK = np.array([1.0, 1.0, 0.1])
+_JERK_ERRORS = 1.5
 _LEAST_JERK = np.array([0.25, 0.25, 0.6])
 _USUAL_OVER_ROWS = 21
 
@@ -40,9 +45,14 @@ class Prior:
         least = np.maximum(_JERK_ERRORS * steps.errors, _LEAST_JERK)
         jerks = (np.abs(steps.values - usual) > least).any(1)
         slope = np.delete(np.diff(np.eye(rows), axis=0), rows // 2, 1)
-        bend = np.diff(slope[~jerks], axis=0) / (bend_deg * (SIZE / rows) ** 1.5)
-        trusted = slope.T * (_DISTRUST * steps.errors.T[:, None]) ** -2
-        precision = trusted @ slope + bend.T @ bend / _BEND[:, None, None] ** 2
+        bend = np.diff(slope[~jerks], axis=0) * (rows / SIZE) ** 2
+        when = np.flatnonzero(~jerks)[1:] / rows
+        lasting = np.exp(-0.5 * ((when[:, None] - when) / _CURVE_LASTS) ** 2)
+        brief = np.eye(len(when)) * bend_deg**2 * rows / SIZE
+        bends = _BEND[:, None, None] ** 2 * brief + _CURVE[:, None, None] ** 2 * lasting
+        errors = np.where(jerks[:, None], _AT_JERK, _DISTRUST) * steps.errors
+        trusted = slope.T / errors.T[:, None] ** 2
+        precision = trusted @ slope + bend.T @ np.linalg.solve(bends, bend)
         measured = np.diff(accumulate(steps.values, rows // 2), axis=0)
         mean = np.linalg.solve(precision, trusted @ measured.T[..., None])[..., 0].T
         return cls(np.insert(mean, rows // 2, 0, 0), precision)

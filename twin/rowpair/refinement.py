@@ -13,8 +13,9 @@ from twin.rowpair.scan import Scan
 _RADII = (12, 20, 32, 48, 64, 90, 128, 180, 256)
 _ITERATIONS = 20
 # What a fit to a still scan gains: so much for each free parameter, and a little by bias.
-_CHANCE_PER_PARAMETER = 1.5
+_CHANCE_PER_PARAMETER = 2.0
 _BIAS = 0.004
+_GAIN_THAT_DOUBLES_CAUTION = 0.08
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,9 @@ def refine(scan: Scan, priors: list[Prior]) -> Fit:
             poses, parameters = _descend(blur, prior, poses)
         needed = _BIAS + _CHANCE_PER_PARAMETER * parameters / whole.independent_samples
         fits.append(Fit(poses, unmoved - whole(poses)[0], needed))
-    return max(fits, key=lambda fit: fit.support)
+    # Motion leaves gaps in k-space, whose artefacts a freer fit can hide by bending the poses.
+    caution = 1 + max(0, *(fit.gain for fit in fits)) / _GAIN_THAT_DOUBLES_CAUTION
+    return max(fits, key=lambda fit: (fit.support > 0, fit.gain - caution * fit.needed))
 
 
 def _descend(blur: Blur, prior: Prior, start: Floats) -> tuple[Floats, float]:

@@ -27,7 +27,7 @@ Learner: TypeAlias = Callable[[Image, Floats, int], Model]
 
 _GP_PAIRS = 3000
 _GP_TUNING_PAIRS = 400
-_BATCH = 64
+_BATCH = 100
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def _fitted(network: nn.Module, inputs: Image, turns_deg: Floats, epochs: int) -
     x, y = torch.tensor(inputs), torch.tensor(turns_deg, dtype=torch.float32)
     batches = [part for _ in range(epochs) for part in torch.randperm(len(x)).split(_BATCH)]
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=len(batches))
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, total_steps=len(batches))
     for batch in batches:
         optimiser.zero_grad()
         (network(x[batch])[:, 0] - y[batch]).abs().mean().backward()

@@ -13,7 +13,9 @@ from twin.acquisition.encoding import Samples
 from twin.rowpair.objects import CENTRE, SIZE, Slice, image_of, with_noise
 from twin.rowpair.planar import TURN
 
-Movement = Literal["still", "turn", "turn-and-shift", "turn-quickly", "slight", "jerk"]
+Movement = Literal[
+    "still", "turn", "turn-and-shift", "turn-steadily", "turn-quickly", "slight", "jerk"
+]
 
 ROWS = np.arange(SIZE)
 
@@ -51,15 +53,17 @@ def draw_poses(movement: Movement, rng: np.random.Generator) -> Floats:
     """A pose for each row, in pixels and degrees, relative to the central row.
 
     A smooth turn is a tenth to the whole of a sine wave, so nearly linear and nearly parabolic
-    ones are among them. It spans 10 to 30 deg, or 2 to 5 deg when slight. A quick turn is mostly
-    made within 10 to 30 rows, and a jerk is one step of 2 to 5 deg. All but the plain turn are
-    about a pivot 10 to 30 pixels from the isocentre.
+    ones are among them. It spans 10 to 30 deg, or 2 to 5 deg when slight. A steady turn is
+    linear, a quick one is mostly made within 10 to 30 rows, and a jerk is one step of 2 to 5 deg.
+    All but the plain and the steady turn are about a pivot 10 to 30 pixels from the isocentre.
     """
     poses = np.zeros((SIZE, 3))
     if movement == "still":
         return poses
     if movement == "jerk":
         course = (rng.integers(20, SIZE - 20) <= ROWS) * rng.choice([-1.0, 1.0])
+    elif movement == "turn-steadily":
+        course = ROWS * rng.choice([-1.0, 1.0])
     elif movement == "turn-quickly":
         course = np.tanh((ROWS - rng.uniform(30, SIZE - 30)) / rng.uniform(5, 15))
         course *= rng.choice([-1, 1])
@@ -67,7 +71,7 @@ def draw_poses(movement: Movement, rng: np.random.Generator) -> Floats:
         course = np.sin(2 * np.pi * (rng.uniform(0.1, 1) * ROWS / SIZE + rng.random()))
     span_deg = rng.uniform(10, 30) if movement.startswith("turn") else rng.uniform(2, 5)
     poses[:, TURN] = (course - course[CENTRE]) * span_deg / np.ptp(course)
-    if movement != "turn":
+    if movement not in ("turn", "turn-steadily"):
         pivot = rng.uniform(10, 30) * np.exp(2j * np.pi * rng.random())
         shift = pivot * (1 - np.exp(1j * np.radians(poses[:, TURN])))
         poses[:, 0], poses[:, 1] = shift.real, shift.imag

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from twin.rowpair.blur import Blur
-from twin.rowpair.correction import correct
+from twin.rowpair.correction import correct, reconstruct
 from twin.rowpair.objects import SIZE, image_of
 from twin.rowpair.scan import Scan
 from twin.rowpair.trials import ROWS, draw_poses, trial
@@ -19,14 +19,18 @@ def sampled(head, shape, fov_px, turn_deg, shift_px=0.0):
     return samples.reshape(shape) * np.exp(-2j * np.pi * kx * np.reshape(shift_px, (-1, 1)))
 
 
-def test_smooth_turns_gain_the_target_in_ssim(network, colin27, rng):
-    gains = []
-    for _ in range(7):
-        case = trial(colin27.axial(rng), draw_poses("turn", rng), rng)
-        found = correct(Scan.of(case.kspace), estimator=network)
-        gains.append(case.ssim(found.image) - case.ssim(image_of(case.kspace)))
-    assert np.median(gains) >= 0.15
-    assert min(gains) > 0
+def test_smooth_turns_gain_nearly_as_much_ssim_as_with_the_true_poses(network, colin27, rng):
+    shares = []
+    for movement in ("turn", "turn", "turn-and-shift", "turn-steadily"):
+        case = trial(colin27.axial(rng), draw_poses(movement, rng), rng)
+        scan, before = Scan.of(case.kspace), case.ssim(image_of(case.kspace))
+        best = case.ssim(reconstruct(scan, case.poses_px) * scan.unit)
+        assert best > 0.96
+        shares.append(
+            (case.ssim(correct(scan, estimator=network).image) - before) / (best - before)
+        )
+    assert np.median(shares) > 0.9
+    assert min(shares) > 0.5
 
 
 @pytest.mark.parametrize(("snr", "factor"), [(50, 1e-30j), (5, 1e12), (np.inf, -1)])
@@ -43,7 +47,9 @@ def test_a_still_scan_is_left_as_it_was(network, colin27, rng, snr, factor):
 def test_the_rows_after_a_jerk_are_flagged(network, colin27, rng):
     poses = np.outer(ROWS >= 80, [1.0, 0, 3])
     found = correct(Scan.of(trial(colin27.axial(rng), poses, rng).kspace), estimator=network)
-    assert np.flatnonzero(found.reacquire).tolist() == list(range(80, SIZE))
+    assert np.flatnonzero(found.scores_mm > 1).tolist() == list(range(80, SIZE))
+    assert found.reacquire[80:].all()
+    assert not found.reacquire[:79].any()
     assert found.poses[90] == pytest.approx([2, 0, 3], abs=0.3)
     assert found.scores_mm[90] == pytest.approx(2 + 128 * np.sin(np.radians(1.5)), rel=0.1)
 

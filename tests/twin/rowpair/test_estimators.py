@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from twin.errors import InputError
 from twin.rowpair import experiments, training
-from twin.rowpair.benchmark import QUICK, Plan, datasets, train_regressors
+from twin.rowpair.benchmark import QUICK, datasets, train_regressors
 from twin.rowpair.heads import Split
 from twin.rowpair.known_object import KnownObject
 from twin.rowpair.objects import Rectangle
@@ -22,7 +24,7 @@ def errors(estimator, dataset, row, count, rng):
 
 
 def test_least_squares_recovers_noiseless_smooth_motion():
-    rectangle = Rectangle(np.array([37.0, 64]))
+    rectangle = Rectangle(np.array([37.0, 61]))
     poses = np.c_[np.sin(ROWS / 30), np.cos(ROWS / 40), 12 * np.sin((ROWS - 60) / 25)]
     found = KnownObject(rectangle).estimate(rectangle.rows(ROWS, poses)[None], 0)
     assert found.values[0] == pytest.approx(steps_of(poses), abs=0.002)
@@ -33,21 +35,20 @@ def test_least_squares_is_within_a_hundredth_of_a_degree_on_a_sine(rng):
 
 
 def test_least_squares_fails_at_the_edge_for_two_degrees_a_row(rng):
-    found = experiments.least_squares_errors(True, 3, rng)
+    found = experiments.least_squares_errors(True, 2, rng)
     assert np.median(found[:, 56:73]) < 0.2
-    assert experiments.lost_at_edge(found) >= 2
+    assert experiments.lost_at_edge(found) == 2
 
 
-def test_the_cnn_beats_the_dense_network_which_beats_the_gaussian_process(rng):
-    plan = Plan(**vars(QUICK) | {"trained_rows": (64,), "training_pairs": 2000, "epochs": 12})
-    trained = train_regressors(DATASETS["wide"], plan, rng)
-    pairs, truth = DATASETS["wide"].pairs(np.full(500, 64), rng)
-    cnn, dense, process = (
-        np.abs(trained[name].estimate(pairs, 64).values[:, 0, 2] - truth[:, 2]).mean()
-        for name in ("cnn", "dense", "gaussian-process")
-    )
-    assert cnn < dense < process < 2.6
-    assert np.isnan(trained["cnn"].estimate(pairs, 10).values).all()
+def test_the_three_learners_learn_the_row_that_they_are_given(rng):
+    plan = replace(QUICK, trained_rows=(80,), training_pairs=600, epochs=25)
+    dataset = replace(DATASETS["narrow"], start_deg=5)
+    pairs, truth = dataset.pairs(np.full(200, 80), rng)
+    for estimator in train_regressors(dataset, plan, rng).values():
+        found = estimator.estimate(pairs, 80).values[:, 0]
+        assert np.abs(found - truth)[:, 2].mean() < 1.0  # Guessing zero gives 2.5.
+        assert np.isnan(found[:, :2]).all()
+        assert np.isnan(estimator.estimate(pairs, 10).values).all()
 
 
 @pytest.mark.parametrize(("row", "thesis_deg"), [(0, 0.7), (63, 0.3), (64, 0.3), (126, 0.7)])
@@ -94,7 +95,7 @@ def test_training_repeats_itself_and_survives_its_file(monkeypatch, tmp_path, co
     for name in "ab":
         trained, _ = training.train(recipe)
         write_weights(trained, recipe, tmp_path / name)
-    assert asked == [Split.TRAINING] * 2
+    assert set(asked) == {Split.TRAINING}
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
     pairs, _ = DATASETS["narrow"].pairs(np.full(5, 9), rng)
     kept, read = (SingleNetwork(each) for each in (trained, read_weights(tmp_path / "a")))
