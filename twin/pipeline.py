@@ -76,7 +76,7 @@ def scan_figures(scenario: Scenario) -> dict[str, Any]:
     """Scan one subject (see `for_subject`), and return only the figures."""
     check_image(scenario)
     with one_thread():
-        _, record = _scan(scenario, None)
+        _, record = _scan(scenario, None, for_plots=False)
         image = _image(scenario, record)
         return figures_of(record, scenario.tolerance_mm) | (image.scores if image else {})
 
@@ -85,7 +85,7 @@ def run_scan(scenario: Scenario, progress: Progress | None = None) -> Run:
     """Scan one subject (see `for_subject`), and keep everything."""
     check_image(scenario)
     with one_thread():
-        scanner, record = _scan(scenario, progress)
+        scanner, record = _scan(scenario, progress, for_plots=True)
         simulated = _image(scenario, record)
         figures = figures_of(record, scenario.tolerance_mm)
         figures |= simulated.scores if simulated else {}
@@ -142,7 +142,9 @@ def input_hashes(scenario: Scenario) -> dict[str, str]:
     return hashes
 
 
-def _scan(scenario: Scenario, progress: Progress | None) -> tuple[Scanner, ScanRecord]:
+def _scan(
+    scenario: Scenario, progress: Progress | None, for_plots: bool
+) -> tuple[Scanner, ScanRecord]:
     def rng(purpose: Purpose) -> np.random.Generator:
         return stream(scenario.seed, scenario.subject, purpose)
 
@@ -171,7 +173,7 @@ def _scan(scenario: Scenario, progress: Progress | None) -> tuple[Scanner, ScanR
             progress=progress,
         )
         scanner.run()
-    return scanner, record_of(scanner, protocol, weights)
+    return scanner, record_of(scanner, protocol, weights, for_plots)
 
 
 def _image(scenario: Scenario, record: ScanRecord) -> "SimulatedImage | None":

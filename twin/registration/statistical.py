@@ -4,6 +4,7 @@ import math
 from typing import Annotated, Literal
 
 import numpy as np
+from numba import njit
 from pydantic import Field
 
 from motion_models.poses import Floats, from_vector, to_vector
@@ -57,7 +58,7 @@ class StatisticalRegistration(IdealRegistration):
     """Works on the shift and the rotation vector of what is left to correct."""
 
     def __init__(self, settings: StatisticalSettings, rng: np.random.Generator) -> None:
-        self._gain = np.asarray(settings.gain, dtype=np.float64)
+        self._gain = np.ones(6) * settings.gain
         self._bias = _six(settings.bias_mm, settings.bias_deg)
         # Columns are independent errors. A small turn w about the point c also shifts by c × w.
         self._noise = np.eye(6)
@@ -72,7 +73,7 @@ class StatisticalRegistration(IdealRegistration):
         self._rng = rng
 
     def register(self, navigator: Navigator) -> Result:
-        noise = self._noise.dot(self._rng.standard_normal(6))
+        draws, spread = self._rng.standard_normal(6), 1.0
         if self._rng.random() < self._failure_rate:
             return Result(None, "drawn at failure_rate")
         true = to_vector(navigator.true_pose())
@@ -80,8 +81,20 @@ class StatisticalRegistration(IdealRegistration):
             size_mm = math.hypot(*true[:3]) + 2 * RADIUS_MM * math.sin(math.hypot(*true[3:]) / 2)
             if size_mm > self._capture_mm:
                 return Result(None, "beyond capture_mm")
-            noise *= math.hypot(1, self._growth * size_mm)
-        return Result(from_vector(self._gain * true + (self._bias + noise)))
+            spread = math.hypot(1, self._growth * size_mm)
+        _spoil(true, self._gain, self._bias, self._noise, draws, spread)
+        return Result(from_vector(true))
+
+
+@njit(cache=True)
+def _spoil(
+    six: Floats, gain: Floats, bias: Floats, noise: Floats, draws: Floats, spread: float
+) -> None:
+    """`six[:] = gain * six + bias + spread * noise @ draws`, without numpy's cost for each step."""
+    for i in range(6):
+        six[i] = gain[i] * six[i] + bias[i]
+        for j in range(6):
+            six[i] += spread * noise[i, j] * draws[j]
 
 
 def _six(mm: float | tuple[float, ...], deg: float | tuple[float, ...]) -> Floats:

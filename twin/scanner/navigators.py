@@ -42,7 +42,8 @@ class MovingHead:
 
     def mean_during_navigator(self, start_us: int) -> Pose:
         """The mean of those."""
-        return mean_pose(self._raw_poses(start_us)) @ self._to_reference
+        pose: Pose = mean_pose(self._raw_poses(start_us)).dot(self._to_reference)
+        return pose
 
     def _raw_poses(self, start_us: int) -> Pose:
         return self._motion.poses(start_us / 1e6 + self._partitions_s)
@@ -97,7 +98,8 @@ class PlayedNavigator:
         return self._head_pose
 
     def true_pose(self) -> Pose:
-        return invert(self.fov) @ self.head_pose()
+        pose: Pose = invert(self.fov).dot(self.head_pose())
+        return pose
 
     def partition_poses(self) -> Pose:
         """The head's pose in the FOV at each partition."""

@@ -19,9 +19,14 @@ _NO_POSE = np.full((4, 4), np.nan)
 _NO_RESULT = Result(None)
 
 
-def record_of(scanner: Scanner, protocol: ScanProtocol, weights: Floats) -> ScanRecord:
-    """The record of a scanner that has run; `weights` holds each echo's k-space weight."""
-    times_us = np.linspace(0, scanner.now_us, _MOTION_SAMPLES).astype(np.int64)
+def record_of(
+    scanner: Scanner, protocol: ScanProtocol, weights: Floats, for_plots: bool
+) -> ScanRecord:
+    """The record of a scanner that has run; `weights` holds each echo's k-space weight.
+
+    The motion between the trains is sampled only `for_plots`.
+    """
+    times_us = np.linspace(0, scanner.now_us, _MOTION_SAMPLES if for_plots else 0).astype(np.int64)
     return ScanRecord(
         navigators=_navigators(scanner.navigators),
         trains=_trains(scanner, protocol),

@@ -65,6 +65,7 @@ class Scanner:
         """Play the scan to its end."""
         self._env.run(self._env.process(self._scan()))
         self.ledger.choose_kept()
+        del self._registrar  # It points back here; without that cycle a scan is freed at once.
 
     def _scan(self) -> Process:
         for _ in range(self.dummy_shots):
