@@ -11,9 +11,11 @@ import numpy as np
 from motion_models.scores import scores
 from twin.rowpair import thesis
 from twin.rowpair.correction import correct, reconstruct
+from twin.rowpair.datasets import Dataset
 from twin.rowpair.experiments import pair_ms
 from twin.rowpair.heads import Heads, Split
-from twin.rowpair.planar import in_space
+from twin.rowpair.lessons import NARROW_PX
+from twin.rowpair.planar import TURN, in_space
 from twin.rowpair.scan import Scan
 from twin.rowpair.single import SingleNetwork
 from twin.rowpair.trials import Movement, draw_poses, trial
@@ -58,6 +60,11 @@ def main() -> None:
     )
     print(f"a window of 9 rows  {8 * pair_ms(network, 9, 100):6.2f} ms")
     print(f"a pair, 127 at once {pair_ms(network, 128, 20):6.2f} ms")
+    narrow, rng = Dataset(NARROW_PX, 50), np.random.default_rng(50)
+    for row, his in ((0, 0.7), (64, 0.3), (126, 0.7)):
+        pairs, truth = narrow.pairs(np.full(10_000, row), rng)
+        error = np.abs(network.estimate(pairs, row).values[:, 0] - truth)[:, TURN].mean()
+        print(f"narrow range, SNR 50, row {row:3}: {error:.3f} deg (thesis {his})")
     print("\nMedians: SSIM before; its gain by `correct`, the network alone and the true poses")
     print(f"{'':26} before correct network   truth pose, mm seconds  least gain  corrected")
     for name, heads in HEADS.items():

@@ -169,6 +169,7 @@ def _plot_least_squares(errors_deg: list[list[float]]) -> Figure:
     figure = new_figure(2.8)
     axes = figure.subplots()
     axes.semilogy(np.maximum(errors_deg, 0.01).T, color=PINK, alpha=0.6, linewidth=1)
+    axes.yaxis.set_major_formatter("{x:g}")
     axes.set(xlabel="Row", ylabel="Error of the angle, deg")
     return figure
 
@@ -180,5 +181,5 @@ def _plot_drift(drift: dict[str, Any]) -> Figure:
             axes.plot(drift[movement][guess]["score_mm"], color=colour, label=label)
         axes.axhline(_NAVIGATOR_MM, color=INK, linestyle="--", linewidth=1, label="A navigator")
         axes.set(title=f"Colin27: {title.lower()}", xlabel="Row", ylabel="Error, mm")
-    figure.axes[0].legend()
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return figure

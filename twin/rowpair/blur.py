@@ -21,7 +21,7 @@ _FLOOR = 0.03
 _LOCAL_VOXELS = 0.5
 _TAPER = 2.0
 _HEAD_RADIUS_PX = 25.0
-# `Encoding` would do, but it is three-dimensional and plans afresh for every transform.
+# An `Encoding` plans afresh for each set of poses, and is too coarse for a line search.
 _OPTIONS: dict[str, Any] = {"dtype": "complex64", "nthreads": 1}
 
 

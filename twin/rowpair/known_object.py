@@ -9,7 +9,10 @@ from motion_models.poses import Floats
 from twin.acquisition.encoding import Samples
 from twin.rowpair.estimator import Steps
 from twin.rowpair.objects import CENTRE, Rectangle
-from twin.rowpair.planar import steps_of
+from twin.rowpair.planar import TURN, steps_of
+
+# This near ky = 0 the opposite angle fits almost as well, and is a local minimum.
+_MIRRORED_ROWS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,4 +54,9 @@ class KnownObject:
             left = self.rectangle.rows(np.array(index), moved(change)) - row
             return np.concatenate([left.real, left.imag])
 
-        return moved(least_squares(misfit, np.zeros(free.sum()), method="trf", xtol=1e-6).x)
+        fit = least_squares(misfit, np.zeros(free.sum()), method="trf", xtol=1e-6)
+        if 0 < abs(index - CENTRE) <= _MIRRORED_ROWS:
+            mirrored = fit.x - [0, 0, 2 * moved(fit.x)[TURN]]
+            other = least_squares(misfit, mirrored, method="trf", xtol=1e-6)
+            fit = other if other.cost < fit.cost / 2 else fit
+        return moved(fit.x)

@@ -18,9 +18,9 @@ _CURVE = np.array([0.003, 0.003, 0.025])
 _CURVE_LASTS = 0.3
 # Neighbouring steps share rows and windows, so their errors are far from independent.
 _DISTRUST = 4.0
-# The image looks sharper with a jerk's gap closed, so its angle is held to the network's.
+# The image looks sharper with a lone jerk's gap closed, so its angle is held to the network's.
 _AT_JERK = np.array([1.0, 1.0, 0.1])
-_JERK_ERRORS = 1.5
+_ODD_ERRORS, _SURE_ERRORS = 1.5, 4.0
 _LEAST_JERK = np.array([0.25, 0.25, 0.6])
 _USUAL_OVER_ROWS = 21
 
@@ -42,15 +42,20 @@ class Prior:
         """
         rows = len(steps.values) + 1
         usual = ndimage.median_filter(steps.values, (_USUAL_OVER_ROWS, 1), mode="mirror")
-        least = np.maximum(_JERK_ERRORS * steps.errors, _LEAST_JERK)
-        jerks = (np.abs(steps.values - usual) > least).any(1)
+        apart = np.abs(steps.values - usual)
+        odd, sure = (
+            (apart > np.maximum(errors * steps.errors, _LEAST_JERK)).any(1)
+            for errors in (_ODD_ERRORS, _SURE_ERRORS)
+        )
+        lone = odd & (ndimage.convolve1d(odd.astype(int), np.ones(5), mode="constant") == 1)
+        jerks = lone | sure
         slope = np.delete(np.diff(np.eye(rows), axis=0), rows // 2, 1)
         bend = np.diff(slope[~jerks], axis=0) * (rows / SIZE) ** 2
         when = np.flatnonzero(~jerks)[1:] / rows
         lasting = np.exp(-0.5 * ((when[:, None] - when) / _CURVE_LASTS) ** 2)
         brief = np.eye(len(when)) * bend_deg**2 * rows / SIZE
         bends = _BEND[:, None, None] ** 2 * brief + _CURVE[:, None, None] ** 2 * lasting
-        errors = np.where(jerks[:, None], _AT_JERK, _DISTRUST) * steps.errors
+        errors = np.where(lone[:, None], _AT_JERK, _DISTRUST) * steps.errors
         trusted = slope.T / errors.T[:, None] ** 2
         precision = trusted @ slope + bend.T @ np.linalg.solve(bends, bend)
         measured = np.diff(accumulate(steps.values, rows // 2), axis=0)
