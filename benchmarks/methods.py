@@ -3,7 +3,7 @@
     python benchmarks/methods.py [METHOD or model.safetensors ...]
 
 With TWIN_TEST_DATA set, it adds the test data's independently simulated navigators. A failure
-counts as no correction. It takes about three minutes, most of them SimpleITK's.
+counts as no correction. It takes about seven minutes, most of them SimpleITK's.
 """
 
 import os

@@ -1,17 +1,17 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
-from motion_models.poses import from_euler
-from motion_models.scores import score
-from twin.acquisition.navigator import NavigatorSettings, Volume
+from twin.acquisition.navigator import NavigatorSettings
 from twin.registration.cnn import checkpoint, extras, features, lessons, training
 from twin.registration.cnn.heads import Split, head_of
-from twin.registration.cnn.settings import CnnSettings
+from twin.registration.cnn.model import load_model
 from twin.registration.cnn.sittings import training_sitting, trial_sitting
 
 COARSE = NavigatorSettings(matrix=(24, 24, 16), voxel_mm=(10, 10, 10))
@@ -45,10 +45,10 @@ def series(tmp_path):
     return save
 
 
-@pytest.mark.parametrize(("model", "steps"), [("features", 50), ("subtraction", 150)])
+@pytest.mark.parametrize(("model", "steps"), [("features", 130), ("subtraction", 150)])
 def test_a_tiny_networks_held_out_error_falls(model, steps, train, monkeypatch):
     monkeypatch.setattr(lessons, "_another_navigator", lambda rng: COARSE)
-    words = [*TINY, "--set=sittings=4", "--set=held_out_heads=3", "--set=learning_rate=0.004"]
+    words = [*TINY, "--set=sittings=6", "--set=held_out_heads=3"]
     figures = train(model, "--steps", steps, *words, "--out", "run")["validation"]
     assert figures["trained"]["objective"] < 0.9 * figures["untrained"]["objective"]
     assert pd.read_csv("run/history.csv").step.iloc[-1] == steps
@@ -99,22 +99,24 @@ def test_a_stopped_training_resumes_to_the_same_bytes(more, train, cli, monkeypa
 
 
 @pytest.mark.parametrize("model", ["features", "subtraction"])
-def test_onnx_runtime_gives_the_registrations_pose(model, cli, monkeypatch):
+def test_onnx_runtime_gives_torchs_pose(model, cli, monkeypatch):
     import onnxruntime
 
-    monkeypatch.setattr(features, "_STEPS", (1, 1))  # Tracing takes seconds for each step.
+    # Tracing takes seconds for each step of the solver, and longer with more terms.
+    monkeypatch.setattr(features, "_STEPS", (0, 1))
+    monkeypatch.setattr(features, "_FINE", replace(features._FINE, curved=False))
     result = cli("train", model, "--export", "model.onnx")
     assert result.exit_code == 0, result.output
     assert [path.name for path in Path().iterdir()] == ["model.onnx"]
-    navigator, rng = NavigatorSettings(), np.random.default_rng(5)
-    sitting = trial_sitting(head_of(Split.TEST, 1), navigator, 1, "rendered", rng)
-    session = onnxruntime.InferenceSession("model.onnx")
-    (pose,) = session.run(["pose"], dict(zip(("reference", "moving"), sitting.images, strict=True)))
-    method = CnnSettings(model=model, device="cpu").build(rng)
-    reference, moving = (Volume(image, navigator.affine) for image in sitting.images)
-    method.prepare(reference)
-    assert score(method.align(moving).pose, pose.astype(float)) < 0.03
-    assert score(from_euler([0] * 6), pose.astype(float)) > 0.3
+    rng = np.random.default_rng(5)
+    sitting = trial_sitting(head_of(Split.TEST, 1), NavigatorSettings(), 1, "rendered", rng)
+    inputs = dict(zip(("reference", "moving"), sitting.images, strict=True))
+    (pose,) = onnxruntime.InferenceSession("model.onnx").run(["pose"], inputs)
+    reference, moving = torch.from_numpy(sitting.images).split(1)
+    network = load_model(model, torch.device("cpu")).network
+    expected = network.against(reference, sitting.geometry)(moving).poses[0]
+    np.testing.assert_allclose(pose, expected, atol=1e-3)
+    assert np.abs(pose - np.eye(4)).max() > 0.1
     assert b"site-packages" not in Path("model.onnx").read_bytes()
 
 

@@ -1,5 +1,6 @@
 """What a file of weights says of itself."""
 
+import math
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -8,7 +9,7 @@ from twin.registration.cnn.geometry import Contrast, Geometry, Upright
 from twin.registration.cnn.recipe import FEATURE_GRIDS, SIDES, Recipe, features_take
 
 MAX_SIDE = SIDES[1]
-_OFF_CENTRE_MM = 35.0
+_OFF_CENTRE_MM = 25.0
 
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
 
@@ -46,7 +47,8 @@ class Card(BaseModel):
                 f"was made for {self.contrast} navigators, and this one looks like"
                 f" {reference.contrast()}"
             )
-        off_mm = float(sum((reference.centre_mm() - self.centre_mm) ** 2) ** 0.5)
+        # Along z the slab cuts the head off, so the centre says little of where it is.
+        off_mm = math.dist(reference.centre_mm()[:2], self.centre_mm[:2])
         if off_mm > _OFF_CENTRE_MM:
             return f"was made for heads in the middle of the FOV, not {off_mm:.0f} mm from there"
         return ""

@@ -1,5 +1,6 @@
 """A model as one ONNX graph, for hosts with no Python."""
 
+import copy
 import logging
 import warnings
 from pathlib import Path
@@ -25,7 +26,11 @@ class _Graph(nn.Module):
 
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self.network, self._geometry = model.network, model.card.geometry
+        self.network, self._geometry = copy.deepcopy(model.network), model.card.geometry
+        # The exporter gives a 3D convolution that has no bias one of the wrong shape.
+        for layer in self.network.modules():
+            if isinstance(layer, nn.Conv3d) and layer.bias is None:
+                layer.bias = nn.Parameter(torch.zeros(layer.out_channels), requires_grad=False)
 
     def forward(self, reference: Tensor, moving: Tensor) -> tuple[Tensor, ...]:
         estimate = self.network.against(reference[None], self._geometry)(moving[None])

@@ -146,5 +146,10 @@ def _draw(sittings: list[Sitting], rng: np.random.Generator) -> list[Pair]:
     pairs = []
     for index in rng.integers(len(sittings), size=_PAIRS):
         i, j = rng.choice(len(sittings[index].images), 2, replace=False).tolist()
-        pairs.append((sittings[index], i, i ^ 1 if rng.random() < _SMALL_SHARE else j))
+        small = rng.random() < _SMALL_SHARE
+        if sittings[index].one_reference:
+            i, j = 0, j | 1 if small else max(2, j & ~1)
+        elif small:
+            j = i ^ 1
+        pairs.append((sittings[index], i, j))
     return pairs

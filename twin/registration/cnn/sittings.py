@@ -24,12 +24,14 @@ _REACH = 8
 
 @dataclass(frozen=True, eq=False)
 class Sitting:
-    """Images 2k and 2k + 1 are a small move apart, and any others a large one."""
+    """As a rule, images 2k and 2k + 1 are a small move apart, and any others a large one."""
 
     images: Image
     geometry: Geometry
     poses: Pose | None
     """The head in each image. A user's own navigators come with none."""
+    one_reference: bool = False
+    """If so, image 0 is the only reference, and the others' moves are small and large by turns."""
 
 
 def training_sitting(
@@ -45,10 +47,6 @@ def training_sitting(
     placing = _move(_PLACING, rng)
     # Turning the FOV against the coil gives each sitting a shading of its own.
     scanner_from_fov = _move(np.array([100, 100, 100, 180, 90, 180]), rng)
-    poses = []
-    for _ in range(count // 2):
-        far = _move(_REACH * UNIT_MOVE, rng)
-        poses += [far, _move(0.2 * 15 ** rng.random() * UNIT_MOVE, rng) @ far]
 
     def render(pose: Pose, signal: float, sweep: float) -> Image:
         moments = np.linspace(-sweep, sweep, navigator.matrix[2])[:, None]
@@ -58,12 +56,14 @@ def training_sitting(
         return renderer.render(during, fov, signal, rng).data
 
     if augment == "resampled":
-        still = render(identity(), 1.0, 0.0)
-        images = [resampled(still, navigator, pose) for pose in poses]
-    else:
-        signals = np.where(rng.random(count) < 0.2, rng.uniform(0.3, 1, count), 1)
-        sweeps = np.where(rng.random(count) < 0.1, rng.uniform(0, 0.5, count), 0)
-        images = [render(*each) for each in zip(poses, signals, sweeps, strict=True)]
+        return _resampled_sitting(render(identity(), 1.0, 0.0), navigator, _moves(count - 1, rng))
+    poses = []
+    for _ in range(count // 2):
+        far = _move(_REACH * UNIT_MOVE, rng)
+        poses += [far, _move(0.2 * 15 ** rng.random() * UNIT_MOVE, rng) @ far]
+    signals = np.where(rng.random(count) < 0.2, rng.uniform(0.3, 1, count), 1)
+    sweeps = np.where(rng.random(count) < 0.1, rng.uniform(0, 0.5, count), 0)
+    images = [render(*each) for each in zip(poses, signals, sweeps, strict=True)]
     return Sitting(np.array(images), geometry_of(navigator), np.array(poses))
 
 
@@ -76,17 +76,15 @@ def trial_sitting(
 ) -> Sitting:
     """To measure an error: a reference, then moves that are small and large by turns."""
     renderer = NavigatorRenderer(head, navigator)
-    poses = [identity(), *(_move(10 ** (n % 2) * UNIT_MOVE, rng) for n in range(pairs))]
+    poses = _moves(pairs, rng)
 
     def render(pose: Pose) -> Image:
         return renderer.render(np.tile(pose, (navigator.matrix[2], 1, 1)), identity(), 1, rng).data
 
     if augment == "resampled":
-        still = render(identity())
-        images = [resampled(still, navigator, pose) for pose in poses]
-    else:
-        images = [render(pose) for pose in poses]
-    return Sitting(np.array(images), geometry_of(navigator), np.array(poses))
+        return _resampled_sitting(render(identity()), navigator, poses)
+    images = np.array([render(pose) for pose in poses])
+    return Sitting(images, geometry_of(navigator), poses, one_reference=True)
 
 
 def resampled(image: Image, navigator: NavigatorSettings, pose: Pose) -> Image:
@@ -95,13 +93,25 @@ def resampled(image: Image, navigator: NavigatorSettings, pose: Pose) -> Image:
     Noise, shading and ringing move with the head, and what enters the slab is empty.
     """
     from_moved = np.linalg.inv(navigator.affine) @ invert(pose) @ navigator.affine
-    moved: Image = ndimage.affine_transform(image * (image > 0.1 * image.max()), from_moved)
+    cut = image * (image > 0.1 * image.max())
+    # As in SimpleITK, which he used, an image reaches half a voxel past its outermost centres.
+    inside = ndimage.affine_transform(np.ones_like(cut), from_moved, order=0, mode="grid-constant")
+    moved: Image = inside * ndimage.affine_transform(cut, from_moved, mode="mirror")
     return moved
 
 
 def geometry_of(navigator: NavigatorSettings) -> Geometry:
     """The grid that this navigator is rendered on."""
     return Geometry(navigator.matrix, navigator.voxel_mm)
+
+
+def _resampled_sitting(still: Image, navigator: NavigatorSettings, poses: Pose) -> Sitting:
+    images = np.array([resampled(still, navigator, pose) for pose in poses])
+    return Sitting(images, geometry_of(navigator), poses, one_reference=True)
+
+
+def _moves(count: int, rng: np.random.Generator) -> Pose:
+    return np.array([identity(), *(_move(10 ** (n % 2) * UNIT_MOVE, rng) for n in range(count))])
 
 
 def _move(reach: np.ndarray, rng: np.random.Generator) -> Pose:

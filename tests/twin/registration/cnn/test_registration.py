@@ -69,7 +69,7 @@ def test_a_reference_that_the_model_was_not_made_for_is_refused_by_name(acquire,
         ("subtraction", Volume(fat.data[:40], fat.affine), "subtraction .*not 40 × 48 × 23"),
         ("two-branch", Volume(fat.data, fat.affine * [1, 1, 0.8, 1]), "two-branch .*× 5.6 mm"),
         ("unsupervised", acquire(None, NavigatorSettings(kind="water")), "looks like water"),
-        ("subtraction", acquire(from_euler([0, 0, -60, 0, 0, 0])), "middle of the FOV"),
+        ("subtraction", acquire(from_euler([35, 0, 0, 0, 0, 0])), "middle of the FOV"),
         ("features", Volume(fat.data, fat.affine * [0.2, 0.2, 0.2, 1]), "features takes .* 2.5 to"),
         ("features", Volume(fat.data, shear @ fat.affine), "sheared"),
     ]:
