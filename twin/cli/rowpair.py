@@ -25,8 +25,8 @@ def benchmark(
 
     out = out or results.default_folder("rowpair-benchmark")
     results.check_folder(out, force)
+    from twin.report import rowpair_benchmark as report
     from twin.report.console import print_table, progress_bar, say
-    from twin.report.rowpair_benchmark import benchmark_verdict, error_table, write_benchmark_report
     from twin.rowpair.benchmark import FULL, QUICK, run_benchmark
     from twin.rowpair.single import SingleNetwork
     from twin.rowpair.weights import SHIPPED, read_weights
@@ -35,13 +35,15 @@ def benchmark(
     with results.new_folder(out, force) as draft, progress_bar("Data sets") as progress:
         summary = run_benchmark(QUICK if quick else FULL, network, progress)
         results.write_summary(draft, summary)
-        write_benchmark_report(summary, draft)
+        report.write_benchmark_report(summary, draft)
     if as_json:
         typer.echo(results.summary_json(summary), nl=False)
     else:
-        table = error_table(summary)
+        table = report.error_table(summary)
         print_table(table.rows, table.header, "Error in degrees, centre / edge (the thesis's)")
-        say(benchmark_verdict(summary))
+        say(report.benchmark_verdict(summary))
+    if quick:
+        say(report.QUICK_WARNING, "yellow", stderr=True)
     say(f"Report: {out / 'report.html'}", stderr=as_json)
 
 

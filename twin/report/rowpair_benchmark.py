@@ -9,6 +9,8 @@ from matplotlib.figure import Figure
 from twin.report.page import Page, Plot, Section, Table, write_page
 from twin.report.plots import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, new_figure
 
+QUICK_WARNING = "A quick run trains the thesis's three learners too little to rank them."
+
 _ESTIMATORS = {
     "zero": ("Guessing zero", GREY),
     "least-squares": ("Least squares", PINK),
@@ -64,7 +66,6 @@ def write_benchmark_report(summary: dict[str, Any], folder: Path) -> None:
     """Draw the report from the summary."""
     plan, known, times = summary["plan"], summary["least_squares"], summary["pair_ms"]
     narrow = summary["errors"]["narrow-snr50"]["single"]
-    quick = "This is a quick run: the thesis's three learners are undertrained, and figures rough."
     sections = [
         Section(
             "Error against row",
@@ -108,7 +109,7 @@ def write_benchmark_report(summary: dict[str, Any], folder: Path) -> None:
         title="Motion from pairs of k-space rows",
         verdict=benchmark_verdict(summary),
         sections=sections,
-        warnings=[quick] if summary["quick"] else [],
+        warnings=[QUICK_WARNING] if summary["quick"] else [],
         headlines=[
             (f"{narrow['centre_deg']:.2f} deg", "narrow range at SNR 50, centre"),
             (f"{narrow['edge_deg']:.2f} deg", "narrow range at SNR 50, edge"),
