@@ -18,6 +18,7 @@ lint: .venv/.tools
 	$(BIN)/lint-imports
 
 bench: .venv/.tools
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[bench]"
 	set -e; for script in benchmarks/[a-z]*.py; do echo "== $$script"; $(BIN)/python $$script; done
 
 reference: .venv/.product
