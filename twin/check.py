@@ -25,7 +25,8 @@ def _checked(source: Source) -> dict[str, Any]:
     files = motion_files(scenario)
     for subject in range(len(files)):
         for_subject(scenario, subject, files).motion.build(rng)
-    scenario.registration.build(rng)  # It reads any weights, and connects to nothing yet.
+    if not getattr(scenario.registration, "address", None):  # A check connects to nothing.
+        scenario.registration.build(rng)
     scenario.registration.build_latency(rng)
     scenario.head.load_for(scenario.navigator.kind)
     input_hashes(for_subject(scenario, scenario.subject, files))

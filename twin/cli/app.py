@@ -1,6 +1,8 @@
 """The table of commands, and how their errors reach the user."""
 
+import atexit
 import functools
+import gc
 import os
 import signal
 import sys
@@ -100,4 +102,8 @@ def main() -> None:
     """The entry point."""
     # A polite kill unwinds as Ctrl-C does, so that drafts, workers and servers are cleared away.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Importing the libraries makes a million lasting objects, which the collector would search
+    # again and again, and once more at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="twin")

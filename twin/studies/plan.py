@@ -157,3 +157,4 @@ def _check_as_a_worker_would(scenario: Scenario, name: str) -> None:
     source = Source.of(keys, name)
     if check(source)["scenario"] != keys:
         raise InputError(f"{name}: a plug-in's settings change when they are read a second time")
+    scenario.registration.build(stream(0, 0, Purpose.NAVIGATOR_NOISE))  # A server must answer.

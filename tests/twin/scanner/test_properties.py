@@ -76,7 +76,9 @@ def test_every_scan_ends_with_every_line_kept_exactly_once(keys):
     assert sorted(kept) == list(range(run.summary["shots"]))
     lines = shots.lines[kept][shots.carries_line[kept]]
     assert len(np.unique(lines, axis=0)) == len(lines) == shots.carries_line.sum()
-    assert run.summary["repeats"] == trains.condemned.sum() <= run.summary["max_repeats"]
+    assert set(trains.shot[trains.repeat]) == set(trains.shot[trains.condemned])
+    assert np.sum(trains.shot >= 0) - len(kept) == run.summary["repeats"]
+    assert run.summary["repeats"] <= run.summary["max_repeats"]
     assert run.summary["overhead_s"] >= 0
 
     navigators = run.record.navigators

@@ -167,8 +167,11 @@ def test_dask_gives_the_same_bytes_though_a_worker_is_killed(keys, tmp_path):
     processes += [dask("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
 
     def kill_one(done, total):
-        if processes[1].poll() is None:
-            wait_for(lambda: psutil.Process(processes[1].pid).children() or done > 4)
+        if all(process.poll() is None for process in processes):
+            # Whichever has begun to scan goes first in the list of workers, and is killed.
+            processes[1:] = sorted(
+                processes[1:], key=lambda p: not psutil.Process(p.pid).children()
+            )
             os.kill(processes[1].pid, signal.SIGKILL)
             processes[1].wait()
 
@@ -176,6 +179,7 @@ def test_dask_gives_the_same_bytes_though_a_worker_is_killed(keys, tmp_path):
         wait_for(lambda: file.exists() and file.read_text().endswith("}"))
         address = json.loads(file.read_text())["address"]
         assert table(keys, "dask", scheduler=address, progress=kill_one) == expected
+        assert processes[1].returncode == -signal.SIGKILL
         assert not psutil.Process(processes[2].pid).children()
     finally:
         for process in processes:
