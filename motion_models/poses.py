@@ -82,7 +82,8 @@ def mean_pose(poses: Pose) -> Pose:
 
 
 def _stack(poses: Pose) -> Pose:
-    return np.ascontiguousarray(poses, dtype=np.float64).reshape(-1, 4, 4)
+    poses = np.ascontiguousarray(poses, np.float64)
+    return poses if poses.ndim == 3 else poses.reshape(-1, 4, 4)
 
 
 @njit(cache=True)

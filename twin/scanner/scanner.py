@@ -110,26 +110,33 @@ class Scanner:
             yield self._until(self._shot_end_us)
 
     def _navigator(self, start_us: int, role: Role) -> Process:
-        yield self._until(start_us)
+        end_us = start_us + self.timing.navigator_us
+        yield self._until(end_us)
         navigator = PlayedNavigator(
             index=len(self.navigators),
             role=role if self.navigators else Role.REFERENCE,
             shot_start_us=self._shot_start_us,
             start_us=start_us,
-            end_us=start_us + self.timing.navigator_us,
+            end_us=end_us,
             last_train_end_us=self._last_train_end_us,
-            fov=self._fov,
+            fov=self._fov_at(start_us),
             head=self.head,
             render=self.render,
         )
         self.navigators.append(navigator)
-        yield self._until(navigator.end_us)
         if navigator.role is Role.REFERENCE:
             navigator.outcome, navigator.estimate = Outcome.REFERENCE, identity()
             self.registration.set_reference(navigator)
         else:
             self._due_at_next_train.append(navigator)
             self._registrar.submit(navigator)
+
+    def _fov_at(self, time_us: int) -> Pose:
+        """The FOV that was in force a moment ago."""
+        for update_us, fov in reversed(self.updates):
+            if update_us <= time_us:
+                return fov
+        return identity()
 
     def _deadline(self, dummy: bool) -> simpy.Event | None:
         """A train is due: results still missing are late. Returns what it must wait for."""

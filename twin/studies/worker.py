@@ -4,6 +4,7 @@ It is a program of its own, not a `multiprocessing` child. So it never imports t
 it may have children, and it sees its parent's death, however sudden, as the end of its input.
 """
 
+import gc
 import hashlib
 import os
 import pickle
@@ -24,6 +25,7 @@ def main(folder: Path) -> None:
 
     from twin.registration.remote.own_server import servers_kept
 
+    gc.set_threshold(100_000)  # As in the command: the libraries' objects last, so search less.
     with servers_kept():
         _serve(inbox, replies, folder)
 

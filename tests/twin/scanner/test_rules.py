@@ -52,6 +52,14 @@ def test_a_busy_computer_keeps_only_the_newest_navigator(scan):
     assert navigators.outcome[2] == Outcome.SUPERSEDED
 
 
+def test_a_navigator_keeps_the_fov_that_it_started_in(scan):
+    # The step is measured by 56.306 s, and the next navigator plays from 60.956 s to 61.306 s.
+    for latency_ms, fov_mm in ((4650, 3), (4651, 0)):
+        navigators = scan(IN_DEAD_TIME, latency_ms=latency_ms, policy="update").record.navigators
+        assert navigators.fov[12, 0, 3] == pytest.approx(fov_mm)
+        assert navigators.estimate[12, 0, 3] == pytest.approx(3)
+
+
 def test_dummy_shots_fill_the_wait_for_the_last_verdict(scan):
     # The closing navigator ends at 502.756 s, but the computer is busy until 504.306 s.
     run = scan(latency_ms=3000)

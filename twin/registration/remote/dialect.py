@@ -1,11 +1,12 @@
 """What the two ends must agree on beforehand: the protocol, and what the six numbers mean."""
 
-import math
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, field_validator, model_validator
 
 from motion_models.poses import Floats, Pose, about, from_euler, invert, to_euler
@@ -84,21 +85,22 @@ class Dialect(Settings):
 
     def six_of(self, pose: Pose) -> tuple[float, ...]:
         """The numbers of the reply that stands for this pose."""
-        order, factors = self._mapping()
-        pose = about(pose, np.negative(self.centre_mm))
+        order, factors = _mapping(self.names, self.scale)
+        pose = about(pose, np.negative(self.centre_mm)) if any(self.centre_mm) else pose
         euler = to_euler(pose if self.reports == "pose" else invert(pose))
         return tuple((euler[order] / factors).tolist())
 
     def euler_of(self, six: Sequence[float]) -> Floats:
         """A reply's numbers as `x y z` in mm and `rx ry rz` in degrees."""
-        order, factors = self._mapping()
+        order, factors = _mapping(self.names, self.scale)
         euler = np.empty(6)
         euler[order] = np.multiply(six, factors)
         return euler
 
     def pose_of(self, six: Sequence[float]) -> Pose:
         """The inverse of `six_of`."""
-        pose = about(from_euler(self.euler_of(six)), self.centre_mm)
+        pose = from_euler(self.euler_of(six))
+        pose = about(pose, self.centre_mm) if any(self.centre_mm) else pose
         return pose if self.reports == "pose" else invert(pose)
 
     def world_from_reply(self, reference: Volume) -> Floats:
@@ -121,10 +123,12 @@ class Dialect(Settings):
         placing[:, 3] = middle_mm(reference)
         return placing
 
-    def _mapping(self) -> tuple[list[int], list[float]]:
-        order = [NAMES.index(name.removeprefix("-")) for name in self.names]
-        signs = (-1 if name.startswith("-") else 1 for name in self.names)
-        return order, list(map(math.copysign, self.scale, signs))
+
+@lru_cache(maxsize=32)
+def _mapping(names: tuple[str, ...], scale: tuple[float, ...]) -> tuple[NDArray[np.intp], Floats]:
+    """For each number of a reply: its place in `NAMES`, and its signed unit."""
+    order = [NAMES.index(name.removeprefix("-")) for name in names]
+    return np.array(order), np.copysign(scale, [-1 if name[0] == "-" else 1 for name in names])
 
 
 def middle_mm(volume: Volume) -> Floats:

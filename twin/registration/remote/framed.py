@@ -5,6 +5,7 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 
@@ -87,7 +88,7 @@ def read_request(read: Read, max_bytes: int) -> Request:
         raise LinkFault(
             f"a matrix of {matrix} does not fill {length:,} bytes, or has a side over {MAX_SIDE}"
         )
-    if not _is_plausible(affine):
+    if not _is_plausible(fields[3:]):
         raise LinkFault("the affine is singular or not in millimetres")
     return Request(kind, number, Volume(voxels_from(read(length - _GEOMETRY.size), matrix), affine))
 
@@ -117,10 +118,12 @@ def _read_header(read: Read, *expected: Type) -> tuple[Type, int, int]:
     return Type(kind), number, length
 
 
-def _is_plausible(affine: np.ndarray) -> bool:
+@lru_cache(maxsize=32)  # A scan sends the same geometry every time.
+def _is_plausible(rows: tuple[float, ...]) -> bool:
     """A method sizes its blurs by the voxels, so tiny ones would cost it any amount of memory."""
+    affine = np.reshape(rows, (3, 4))
     if not np.abs(affine).max() <= _FARTHEST_MM:
         return False
     voxel_mm = np.linalg.norm(affine[:3, :3], axis=0)
     in_range = _VOXEL_MM[0] <= voxel_mm.min() and voxel_mm.max() <= _VOXEL_MM[1]
-    return bool(in_range and abs(np.linalg.det(affine)) >= _FLATTEST * voxel_mm.prod())
+    return bool(in_range and abs(np.linalg.det(affine[:, :3])) >= _FLATTEST * voxel_mm.prod())
