@@ -129,12 +129,18 @@ def _sum(
     """Fill `poses`, and return the latest time asked for."""
     total = np.empty(9)
     started = over = 0
-    last_s = 0.0
+    last_s = from_s = until_s = 0.0
     for n in range(len(times_s)):
         time_s = times_s[n]
         last_s = max(last_s, time_s)
-        started = count_reached(starts_s, time_s, started)
-        over = count_reached(latest_ends_s, time_s, over)
+        if not from_s <= time_s < until_s:  # Along a train, the same moves are under way.
+            started = count_reached(starts_s, time_s, started)
+            over = count_reached(latest_ends_s, time_s, over)
+            from_s = time_s
+            until_s = min(
+                starts_s[started] if started < len(rows) else math.inf,
+                latest_ends_s[over] if over < len(rows) else math.inf,
+            )
         for i in range(9):
             total[i] = sums[started, i]
         for k in range(over, started):
