@@ -35,12 +35,19 @@ def with_value(at, value):
         (GOOD[:0], r"\(0, 128\); give 64 to 512 rows"),
         (GOOD[16:-16], r"\(96, 128\) is not square.*--phase-fov-mm"),
         (with_value(np.s_[1::2], 0), "row 1 is empty"),
+        (with_value(70, 0), "row 70 is empty"),
     ],
 )
 def test_bad_arrays_are_refused_by_name(tmp_path, array, words):
     np.save(tmp_path / "k.npy", array)
     with pytest.raises(InputError, match=f"k.npy.*{words}"):
         Scan.read(tmp_path / "k.npy")
+
+
+def test_the_zeros_of_a_noiseless_rectangle_are_no_gaps():
+    kspace = np.fft.fftshift(np.fft.fft2(np.fft.ifftshift(np.pad(np.ones((60, 40)), [[34], [44]]))))
+    assert not kspace[32].any()
+    assert Scan.of(kspace).kspace.shape == (128, 128)
 
 
 def test_files_that_are_not_whole_arrays_are_refused(tmp_path):
