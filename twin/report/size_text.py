@@ -57,7 +57,7 @@ def _bound(s: Summary) -> str:
 def _fit(s: Summary) -> str:
     longest, bound = s["max_lead_time_ms"], s["lead_time_bound_ms"]
     if longest is None:
-        return f"The sequence has no room for it: every TR grows by {ms(s['inserted_ms'])}."
+        return f"Not even the navigator fits, so every TR would grow by {ms(s['inserted_ms'])}."
     room = f"the largest lead time that fits is {longest:,.10g} ms"
     if s["placement"] == "after-train":
         room = f"the slack to the next train is {s['after_train_slack_ms']:,.10g} ms"

@@ -31,6 +31,8 @@ def size(source: Source, goal: Goal, points: int, options: Options, reporter: Re
     """First scans that wait for every result tell the need; then scans at other lead times."""
     if not 0 <= points <= MAX_POINTS:
         raise InputError(f"--points {points}: give 0 to {MAX_POINTS}")
+    if cell_of("", source, {_LEAD: 0}).misfit:  # That nothing fits is an answer too.
+        source = source.overridden({"when_too_long": "stretch"})
     scenario = source.resolve()
     _insist_on_latency(source, scenario)
     refuse_misfits([cell_of("", source, {_LEAD: 0})])

@@ -26,6 +26,20 @@ def test_the_known_lead_times():
     assert size(per="scan")["lead_time_ms"] == pytest.approx(480.3, abs=0.05)
 
 
+def test_a_sequence_with_no_room_for_the_navigator_is_an_answer_and_no_error():
+    keys = {"sequence": {"kind": "t1-flair", "shots": 4}, "navigator.duration_ms": 900}
+    found = size({"kind": "fixed", "ms": 100}, keys)
+    assert (found["fits"], found["max_lead_time_ms"], found["inserted_ms"]) == (False, None, 150)
+    assert "Not even the navigator fits" in found["verdict"]
+
+
+def test_a_real_pulseq_mprage(data):
+    path = data / "pulseq" / "pulseqrocks_mprage_challenge.seq"
+    keys = {"sequence": {"kind": "pulseq", "path": path}, "navigator.duration_ms": 144}
+    found = size({"kind": "fixed", "ms": 40}, keys)
+    assert (found["lead_time_ms"], found["trains_per_scan"], found["fits"]) == (40, 136, True)
+
+
 def test_28_percent_are_late_at_300_ms():
     keys = {"registration": {"kind": "ideal", "latency": LOGNORMAL}, "motion": "still"}
     late = twin.compare(keys | {"subjects": 10, **LONG}, jobs=0).scans["late_percent"]
