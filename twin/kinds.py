@@ -11,6 +11,9 @@ from motion_models.settings import Settings
 
 S = TypeVar("S")
 
+PLUGIN_PREFIX = "twin_plugin_"
+"""A plug-in file's module is named this, then the start of the file's SHA-256."""
+
 
 class Kinds(Generic[S]):
     """The kinds of one section. `Annotated[Base, kinds]` is a field that takes any of them.

@@ -1,9 +1,11 @@
 """One thread in every library, because their sums round differently with more."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from pathlib import Path
 
 from threadpoolctl import ThreadpoolController
 
@@ -13,6 +15,13 @@ def one_thread() -> Iterator[None]:
     """Hold the BLAS and OpenMP libraries that are loaded to one thread."""
     with _controller(len(sys.modules)).limit(limits=1):
         yield
+
+
+def child_environment() -> dict[str, str]:
+    """For a process of our own: one thread from its start, and the modules that this one finds."""
+    threads = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+    paths = [*filter(None, sys.path), str(Path(__file__).parents[1])]
+    return os.environ | threads | {"PYTHONPATH": os.pathsep.join(paths)}
 
 
 @lru_cache(maxsize=1)

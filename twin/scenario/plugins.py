@@ -11,10 +11,10 @@ from pathlib import Path
 from types import ModuleType
 
 from twin.errors import InputError
+from twin.kinds import PLUGIN_PREFIX
 from twin.scenario.model import SECTIONS
 
 ENTRY_POINT_GROUP = "pmc_twin.plugins"
-_FILE_PREFIX = "twin_plugin_"
 
 
 def load_plugins(paths: Iterable[str | Path] = ()) -> None:
@@ -30,7 +30,7 @@ def load_plugins(paths: Iterable[str | Path] = ()) -> None:
 
 def load_plugin_code(code: bytes, name: str) -> None:
     """Add the kinds of one file's bytes. The same bytes run only once in a process."""
-    module_name = _FILE_PREFIX + hashlib.sha256(code).hexdigest()[:16]
+    module_name = PLUGIN_PREFIX + hashlib.sha256(code).hexdigest()[:16]
     if module_name not in sys.modules:
         module = sys.modules[module_name] = ModuleType(module_name)
         module.__file__ = name
@@ -74,6 +74,6 @@ def _add_kinds(plugin: ModuleType | type, name: str) -> None:
         if not isinstance(kind, str) or kind != kind.lower():
             raise InputError(f'{name}: {model.__name__} needs a lower-case `kind: str = "name"`')
         taken = kinds.table.get(kind, model)
-        if taken is not model and not taken.__module__.startswith(_FILE_PREFIX):
+        if taken is not model and not taken.__module__.startswith(PLUGIN_PREFIX):
             raise InputError(f"{name}: the kind '{kind}' exists already; give it another name")
         kinds.table[kind] = model

@@ -10,18 +10,16 @@ import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-import twin
 from twin.errors import RunError
 from twin.studies.batch import Batch, Scanned
+from twin.threads import child_environment
 
 Reader = Callable[[str, str], bytes]
 """Gives an input file's bytes, from its path and its hash."""
 
 _STARTS = 3
-_THREAD_COUNTS = ("OMP", "OPENBLAS", "MKL", "NUMBA")
 _DEATHS = (EOFError, BrokenPipeError, pickle.UnpicklingError)
 
 
@@ -31,13 +29,11 @@ class _Worker:
         self.started = False
         self._sent: set[str] = set()
         self._folder = tempfile.mkdtemp(prefix="twin-worker-")
-        paths = [*filter(None, sys.path), str(Path(twin.__file__).parents[1])]
-        environment = {f"{name}_NUM_THREADS": "1" for name in _THREAD_COUNTS}
         self._process: Any = subprocess.Popen(
             [sys.executable, "-P", "-u", "-m", "twin.studies.worker", self._folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | environment | {"PYTHONPATH": os.pathsep.join(paths)},
+            env=child_environment(),
             start_new_session=True,  # Ctrl-C is for the parent, which then ends the workers.
         )
 

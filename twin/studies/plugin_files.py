@@ -8,9 +8,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from twin.errors import InputError
+from twin.kinds import PLUGIN_PREFIX
 
 _OURS = ("twin", "motion_models", "sequences", "policies")
-_FROM_FILE = "twin_plugin_"
 
 
 def plugins_of(scenarios: Iterable[BaseModel]) -> tuple[dict[str, bytes], dict[str, str]]:
@@ -25,9 +25,9 @@ def plugins_of(scenarios: Iterable[BaseModel]) -> tuple[dict[str, bytes], dict[s
             )
         code = Path(path).read_bytes()
         digest = hashlib.sha256(code).hexdigest()
-        if not module.startswith(_FROM_FILE):
+        if not module.startswith(PLUGIN_PREFIX):
             hashes[module] = digest
-        elif digest.startswith(module.removeprefix(_FROM_FILE)):
+        elif digest.startswith(module.removeprefix(PLUGIN_PREFIX)):
             files[path], hashes[path] = code, digest
         else:
             raise InputError(f"{path} has changed since it was loaded; name it in `plugins` again")

@@ -14,18 +14,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import twin
 from twin.errors import InputError, RunError
+from twin.kinds import PLUGIN_PREFIX
 from twin.registration.remote.dialect import Dialect
 from twin.registration.remote.wire import split_address
 from twin.registration.settings import RegistrationSettings
+from twin.threads import child_environment
 
 PATIENCE_S = 600.0
 """Real time for its start or for one answer: so long that no load on the machine reaches it."""
 
 _READY = re.compile(r"Serving .* \((?:framed|raw)\) on (\S+)\r?\n")
-_ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
-_FROM_FILE = "twin_plugin_"
 _MOST_IDLE = 3
 
 
@@ -34,7 +33,6 @@ class OwnServer:
 
     def __init__(self, arguments: tuple[str, ...], key: object) -> None:
         self.key = key
-        paths = os.pathsep.join([*filter(None, sys.path), str(Path(twin.__file__).parents[1])])
         # A file and not a pipe, which a method that prints would fill.
         self._output = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         self.process = subprocess.Popen(
@@ -42,7 +40,7 @@ class OwnServer:
             stdin=subprocess.PIPE,
             stdout=self._output,
             stderr=self._output,
-            env=os.environ | _ONE_THREAD | {"PYTHONPATH": paths, "TTY_COMPATIBLE": "0"},
+            env=child_environment() | {"TTY_COMPATIBLE": "0"},
         )
         _RUNNING.add(self)
         try:
@@ -141,11 +139,11 @@ def _arguments(method: RegistrationSettings, dialect: Dialect) -> tuple[str, ...
 
 def _plugin_of(method: RegistrationSettings) -> list[str]:
     module = type(method).__module__
-    if not module.startswith(_FROM_FILE):
+    if not module.startswith(PLUGIN_PREFIX):
         return []
     path = Path(str(sys.modules[module].__file__)).absolute()
     with suppress(OSError):
-        if hashlib.sha256(path.read_bytes()).hexdigest().startswith(module[len(_FROM_FILE) :]):
+        if hashlib.sha256(path.read_bytes()).hexdigest().startswith(module[len(PLUGIN_PREFIX) :]):
             return [f"--plugin={path}"]
     raise InputError(
         f"registration.method: the server needs {path}, which is not on this computer or has "
