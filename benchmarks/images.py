@@ -29,7 +29,7 @@ def ours(image: np.ndarray) -> Callable[[], object]:
 
     def run(image: np.ndarray = image) -> object:
         shape = image.shape
-        grid = Grid(shape, np.full(3, VOXEL_MM), -VOXEL_MM * (np.array(shape) // 2))
+        grid = Grid.about_origin(shape, np.full(3, VOXEL_MM))
         axes = [k_axis(n, n * VOXEL_MM).astype(np.float32) for n in shape]
         k = np.stack(np.meshgrid(*axes, indexing="ij", copy=False), -1).reshape(-1, 3)
         poses = from_euler(np.random.default_rng(0).uniform(-2, 2, (POSES, 6)))

@@ -16,10 +16,11 @@ import numpy as np
 import torch
 
 import twin
-from motion_models.poses import from_euler, identity
+from motion_models.poses import Floats, Pose, from_euler, identity
 from motion_models.scores import scores
 from twin.acquisition.navigator import NavigatorSettings, Volume
 from twin.acquisition.renderer import NavigatorRenderer
+from twin.anatomy.head import Head
 from twin.anatomy.settings import Colin27Settings
 from twin.pipeline import scan_figures
 from twin.registration.cnn.correlation import correlation
@@ -30,14 +31,19 @@ from twin.registration.cnn.sittings import geometry_of, trial_sitting
 from twin.registration.cnn.tensors import tensor
 from twin.registration.series_file import SeriesFile
 from twin.registration.thesis import SCANNER, in_our_axes
+from twin.scenario.model import Scenario
 from twin.scenario.subjects import for_subject
 from twin.threads import one_thread
 
 NAVIGATOR = NavigatorSettings()
 HEADS, SUBJECTS = 12, 8
 
+Keys = dict[str, object]
+Case = tuple[list[Volume], Pose]
+"""Volumes that start with their reference, and their true poses."""
 
-def methods(folder):
+
+def methods(folder: Path) -> dict[str, Keys]:
     """The keys of each method's scenario. A CNN has 40 ms of latency, the others about 275."""
     shipped = load_model("features", torch.device("cpu")).card
     untrained = folder / "untrained.safetensors"
@@ -54,29 +60,27 @@ def methods(folder):
     return {name: known.get(name) or cnn(name) for name in sys.argv[1:] or known}
 
 
-def cnn(model):
+def cnn(model: str | Path) -> Keys:
     return {
         "registration": {"kind": "cnn", "model": str(model), "device": "cpu"},
         "lead_time_ms": 60,
     }
 
 
-def cases():
-    """Lists of (volumes, true poses), each starting with its reference."""
+def cases() -> dict[str, list[Case]]:
     rng = np.random.default_rng(2022)
 
-    def trial(head, pairs):
+    def trial(head: Head, pairs: int) -> Case:
         sitting = trial_sitting(head, NAVIGATOR, pairs, "rendered", rng)
         return [Volume(image, NAVIGATOR.affine) for image in sitting.images], sitting.poses
 
     colin27 = Colin27Settings().load()
     renderer = NavigatorRenderer(colin27, NAVIGATOR)
     seven = np.array([identity(), *from_euler(in_our_axes(SCANNER))])
-    held = np.repeat(seven[:, None], NAVIGATOR.matrix[2], axis=1)
     found = {
         "heads": [trial(restyled(head_of(Split.TEST, n), rng), 10) for n in range(HEADS)],
         "colin27": [trial(colin27, 60)],
-        "seven": [([renderer.render(poses, identity(), 1, rng) for poses in held], seven)],
+        "seven": [([renderer.render_still(pose, rng) for pose in seven], seven)],
     }
     if data := os.environ.get("TWIN_TEST_DATA"):
         series = SeriesFile(Path(data, "navigators", "colin27_fat.nii.gz"))
@@ -89,7 +93,7 @@ def cases():
     return found
 
 
-def register(scenario, sittings):
+def register(scenario: Scenario, sittings: list[Case]) -> Floats:
     """For each pair: the error in mm, the NCC, the process time in ms, and 1 if it failed."""
     rows = []
     for (reference, *volumes), poses in sittings:
@@ -109,17 +113,17 @@ def register(scenario, sittings):
     return np.array(rows).T
 
 
-def spread(errors_mm):
+def spread(errors_mm: Floats) -> str:
     return "{:.3f} / {:.3f}".format(*np.percentile(errors_mm, [50, 95]))
 
 
-def measure(keys, navigators):
+def measure(keys: Keys, navigators: dict[str, list[Case]]) -> dict[str, dict[str, str]]:
     scenario = twin.load({"motion": "child", **keys})
     found = {name: register(scenario, sittings) for name, sittings in navigators.items()}
     heads, colin27, every = found["heads"], found["colin27"], np.hstack(list(found.values()))
     scans = [scan_figures(for_subject(scenario, n)) for n in range(SUBJECTS)]
 
-    def mean(key):
+    def mean(key: str) -> float:
         return np.mean([scan[key] for scan in scans])
 
     return {
@@ -147,7 +151,7 @@ def measure(keys, navigators):
     }
 
 
-def main():
+def main() -> None:
     navigators = cases()
     with tempfile.TemporaryDirectory() as folder:
         rows = {name: measure(keys, navigators) for name, keys in methods(Path(folder)).items()}

@@ -5,6 +5,8 @@
 
 import resource
 import time
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 import SimpleITK as sitk
@@ -15,6 +17,7 @@ from motion_models.scores import score
 from twin.acquisition.navigator import NavigatorSettings
 from twin.acquisition.renderer import BRIGHTNESS, NavigatorRenderer
 from twin.acquisition.spectrum import ExactSpectrum
+from twin.anatomy.head import Head
 from twin.anatomy.procedural import procedural_head
 from twin.anatomy.settings import Colin27Settings
 from twin.anatomy.variation import varied_head
@@ -23,24 +26,21 @@ from twin.registration.simpleitk import SimpleITKSettings
 
 SETTINGS = NavigatorSettings()
 PAIRS = 20
+T = TypeVar("T")
 
 
-def timed(work, *arguments):
+def timed(work: Callable[..., T], *arguments: object) -> tuple[T, float]:
     start = time.process_time()
     result = work(*arguments)
     return result, 1000 * (time.process_time() - start)
 
 
-def render(renderer, pose, rng):
-    return renderer.render(np.tile(pose, (SETTINGS.matrix[2], 1, 1)), identity(), 1.0, rng)
-
-
-def compare_methods(name, head, rng):
+def compare_methods(name: str, head: Head, rng: np.random.Generator) -> None:
     """Half the poses are within 1 mm and 0.5 deg an axis, and half within ten times that."""
     renderer = NavigatorRenderer(head, SETTINGS)
     reach = np.outer(np.repeat([1, 10], PAIRS // 2), [1, 1, 1, 0.5, 0.5, 0.5])
     poses = from_euler(rng.uniform(-reach, reach))
-    reference, *volumes = (render(renderer, pose, rng) for pose in (identity(), *poses))
+    reference, *volumes = (renderer.render_still(pose, rng) for pose in (identity(), *poses))
     mean_ms = []
     for settings in IterativeSettings(), SimpleITKSettings():
         method = settings.build(rng)
@@ -60,11 +60,11 @@ def compare_methods(name, head, rng):
     print(f"{name:<11}iterative is {mean_ms[1] / mean_ms[0]:.0f} times faster\n")
 
 
-def compare_renderers(head, rng):
-    render(NavigatorRenderer(head, SETTINGS), identity(), rng)
+def compare_renderers(head: Head, rng: np.random.Generator) -> None:
+    NavigatorRenderer(head, SETTINGS).render_still(identity(), rng)
     renderer, set_up_ms = timed(NavigatorRenderer, head, SETTINGS)
     poses = from_euler(rng.uniform(-2, 2, (102, 6)))
-    volumes, render_ms = timed(lambda: [render(renderer, pose, rng) for pose in poses])
+    volumes, render_ms = timed(lambda: [renderer.render_still(pose, rng) for pose in poses])
     method = IterativeSettings().build(rng)
     _, prepare_ms = timed(method.prepare, volumes[0])
     _, align_ms = timed(lambda: [method.align(volume) for volume in volumes[1:]])
@@ -75,7 +75,7 @@ def compare_renderers(head, rng):
     print(f"102 navigators rendered and registered: {render_ms + prepare_ms + align_ms:.0f} ms")
 
 
-def main():
+def main() -> None:
     rng = np.random.default_rng(2024)
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
     colin27 = Colin27Settings().load()

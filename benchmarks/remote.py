@@ -7,6 +7,7 @@ import os
 import subprocess
 import threading
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
@@ -14,9 +15,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import twin
-from motion_models.poses import from_euler, identity
+from motion_models.poses import Pose, from_euler, identity
 from motion_models.scores import score
-from twin.acquisition.navigator import NavigatorSettings
+from twin.acquisition.navigator import NavigatorSettings, Volume
 from twin.acquisition.renderer import renderer_for
 from twin.anatomy.settings import Colin27Settings
 from twin.registration.interface import ImageRegistration, Result
@@ -24,17 +25,20 @@ from twin.registration.remote import own_server
 from twin.registration.remote.dialect import Dialect
 from twin.registration.remote.server import Server
 from twin.registration.remote.wire import joined_address
+from twin.registration.settings import RegistrationSettings
 
 RNG = np.random.default_rng(2024)
 CLIENTS, REQUESTS, ROUNDS = 8, 10_000, 5
 
 
-def settings_of(**keys):
+def settings_of(**keys: object) -> RegistrationSettings:
     return twin.load({"registration": keys}).registration
 
 
 @contextmanager
-def served(kind, protocol):
+def served(
+    kind: str, protocol: str
+) -> Iterator[tuple[own_server.OwnServer, Callable[[], ImageRegistration]]]:
     """`twin serve` in another process, and a function that makes clients of it."""
     server = own_server.borrow(settings_of(kind=kind), Dialect(protocol=protocol))
     keys = {"address": joined_address(*server.address), "protocol": protocol, "timeout_ms": 60_000}
@@ -45,13 +49,13 @@ def served(kind, protocol):
         own_server.give_back(server)
 
 
-def navigators(count):
+def navigators(count: int) -> list[Volume]:
     renderer = renderer_for(Colin27Settings().load(), NavigatorSettings())
     poses = from_euler(RNG.uniform(-1.5, 1.5, (count, 6)))
-    return [renderer.render(np.tile(pose, (23, 1, 1)), identity(), 1, RNG) for pose in poses]
+    return [renderer.render_still(pose, RNG) for pose in poses]
 
 
-def cost_of_link(kind, protocol, volumes):
+def cost_of_link(kind: str, protocol: str, volumes: list[Volume]) -> None:
     local = settings_of(kind=kind).build(RNG)
     with served(kind, protocol) as (_, client):
         remote = client()
@@ -69,14 +73,14 @@ def cost_of_link(kind, protocol, volumes):
 
 
 class Instant(ImageRegistration):
-    def prepare(self, reference):
+    def prepare(self, reference: Volume) -> None:
         pass
 
-    def align(self, moving):
+    def align(self, moving: Volume) -> Result:
         return Result(identity())
 
 
-def cpu_of_link(protocol, volumes):
+def cpu_of_link(protocol: str, volumes: list[Volume]) -> None:
     """Both ends in this process, with a method that does nothing. Load changes it little."""
     with Server(Instant, Dialect(protocol=protocol)) as server:
         threading.Thread(target=server.serve_forever).start()
@@ -91,11 +95,11 @@ def cpu_of_link(protocol, volumes):
     print(f"The link alone, {protocol}: {cpu_ms:.2f} ms of processor time at both ends together")
 
 
-def memory_mb(pid):
+def memory_mb(pid: int) -> float:
     return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)])) / 1024
 
 
-def under_load(volumes):
+def under_load(volumes: list[Volume]) -> None:
     """Every client has its own reference, so each of the pairs has its own pose."""
     references, moving = volumes[:CLIENTS], volumes[CLIENTS:]
     local, expected = settings_of(kind="iterative").build(RNG), []
@@ -103,7 +107,7 @@ def under_load(volumes):
         local.prepare(reference)
         expected.append([local.align(volume).pose for volume in moving])
 
-    def ask(client, poses, picks):
+    def ask(client: ImageRegistration, poses: list[Pose], picks: list[int]) -> tuple[int, int]:
         results = [(client.align(moving[n]).pose, poses[n]) for n in picks]
         lost = sum(found is None for found, _ in results)
         return lost, sum(
@@ -126,7 +130,7 @@ def under_load(volumes):
         print(f"{REQUESTS / (time.perf_counter() - start):.0f} requests a second")
 
 
-def main():
+def main() -> None:
     volumes = navigators(26)
     print("Median ms of wall-clock time. 'Outside' is the round trip less the server's own time.")
     print("method     protocol  local  remote  added    outside  poses differ")

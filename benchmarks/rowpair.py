@@ -34,7 +34,9 @@ ALL: dict[Movement, int] = {
 }
 
 
-def one_slice(heads: Heads, movement: Movement, network: SingleNetwork, rng) -> list[float]:
+def one_slice(
+    heads: Heads, movement: Movement, network: SingleNetwork, rng: np.random.Generator
+) -> list[float]:
     case = trial(heads.axial(rng), draw_poses(movement, rng), rng)
     scan = Scan.of(case.kspace)
     start = process_time()

@@ -10,7 +10,19 @@ from pydantic import Field, StrictInt, field_validator, model_validator
 
 from motion_models.motion import Motion, MotionError, MotionSettings
 from motion_models.poses import about
-from motion_models.readers import afni, columns, fmriprep, fsl, hcp, itk, spm, twin, vnav, xpace
+from motion_models.readers import (
+    afni,
+    columns,
+    dicom,
+    fmriprep,
+    fsl,
+    hcp,
+    itk,
+    spm,
+    twin,
+    vnav,
+    xpace,
+)
 from motion_models.readers.samples import Samples, axes_matrix, to_ras
 from motion_models.readers.sidecar import MAX_INTERVAL_S, find_sidecar
 from motion_models.readers.text import cached_by_file
@@ -43,7 +55,7 @@ class MotionFile(MotionSettings):
 
     kind: Literal["file"] = "file"
     path: Path
-    """The file. In a study, a glob makes each file a subject."""
+    """The file, or for `vnav` a DICOM folder. In a study, a glob makes each match a subject."""
     format: Format | None = None
     """By default `csv` with `columns`, else `twin` for a .csv and `fmriprep` for a .tsv."""
     interval_s: float | None = Field(default=None, ge=1e-4, le=MAX_INTERVAL_S)
@@ -63,10 +75,10 @@ class MotionFile(MotionSettings):
     check_plausible: bool = True
     """Refuse numbers that suggest a wrong format or unit."""
 
-    @field_validator("format", mode="before")
+    @field_validator("axes", mode="before")
     @classmethod
-    def _any_case(cls, value: object) -> object:
-        return value.lower() if isinstance(value, str) else value
+    def _capitals(cls, value: object) -> object:
+        return value.upper() if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
@@ -101,7 +113,8 @@ class MotionFile(MotionSettings):
         return self._loaded()[1]
 
     def input_files(self) -> Iterator[Path]:
-        yield self.path
+        is_series = self.file_format == "vnav" and self.path.is_dir()
+        yield from dicom.files_in(self.path) if is_series else [self.path]
         if sidecar := self._sidecar():
             yield sidecar[0]
 
@@ -136,11 +149,10 @@ class MotionFile(MotionSettings):
 
     def _sidecar(self) -> tuple[Path, float] | None:
         needed = self.interval_s is None and self.file_format not in _OWN_CLOCK
+        needed &= not self.path.is_dir()  # A series' sidecar has the navigator's own TR.
         return find_sidecar(self.path) if needed else None
 
     def _loaded(self) -> tuple[Recording, Playback]:
-        if self.file_format == "vnav":
-            vnav.refuse_dicom(self.path)
         sidecar = self._sidecar()
         keys = self.model_dump_json(include=set(MotionFile.model_fields) - {"kind"})
         return _load(self.path, keys, sidecar[1] if sidecar else self.interval_s)

@@ -15,6 +15,9 @@ from numpy.typing import ArrayLike, NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Pose: TypeAlias = NDArray[np.float64]
 
+EULER_NAMES = ("x_mm", "y_mm", "z_mm", "rx_deg", "ry_deg", "rz_deg")
+"""The six numbers of a pose, as the columns of every table name them."""
+
 
 def identity() -> Pose:
     """The pose that moves nothing."""
@@ -79,6 +82,13 @@ def mean_pose(poses: Pose) -> Pose:
     mean = np.zeros((4, 4))
     _mean(_stack(poses), mean)
     return mean
+
+
+def is_rigid(pose: object, tolerance: float = 1e-3) -> bool:
+    """Whether this is one finite 4 × 4 pose, with no scaling, shear or mirror past `tolerance`."""
+    if not isinstance(pose, np.ndarray) or pose.shape != (4, 4):
+        return False
+    return bool(_distortion(np.ascontiguousarray(pose, np.float64)) < tolerance)
 
 
 def _stack(poses: Pose) -> Pose:
@@ -149,6 +159,21 @@ def _invert(poses: Pose, inverses: Pose) -> None:
                 inverses[n, i, j] = poses[n, j, i]
                 inverses[n, i, 3] -= poses[n, j, i] * poses[n, j, 3]
         inverses[n, 3, 3] = 1.0
+
+
+@njit(cache=True)
+def _distortion(p: Pose) -> float:
+    """How far RᵀR, the determinant and the last row are from a pose's. NaN carries through."""
+    worst = np.maximum(abs(p[3, 3] - 1), 0 * (p[0, 3] + p[1, 3] + p[2, 3]))
+    determinant = 0.0
+    for i in range(3):
+        j, k = (i + 1) % 3, (i + 2) % 3
+        determinant += p[0, i] * (p[1, j] * p[2, k] - p[1, k] * p[2, j])
+        worst = np.maximum(worst, abs(p[3, i]))
+        for j in range(3):
+            dot = p[0, i] * p[0, j] + p[1, i] * p[1, j] + p[2, i] * p[2, j]
+            worst = np.maximum(worst, abs(dot - (i == j)))
+    return float(worst) if determinant > 0 else math.inf
 
 
 @njit(cache=True)

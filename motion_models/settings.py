@@ -1,10 +1,18 @@
 """The base of every section of a scenario."""
 
-from collections.abc import Iterator
+import difflib
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+
+
+def unknown(noun: str, word: object, choices: Collection[str]) -> str:
+    """The message for a word that is not among its choices."""
+    near = difflib.get_close_matches(str(word).lower(), choices, n=1)
+    hint = f"did you mean '{near[0]}'? " if near else ""
+    return f"unknown {noun} '{word}'; {hint}choose from: {', '.join(choices)}"
 
 
 class Settings(BaseModel):

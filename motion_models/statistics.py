@@ -1,8 +1,10 @@
 """Figures that describe a trace."""
 
+from typing import Any
+
 import numpy as np
 
-from motion_models.poses import Floats, Pose, invert, to_euler
+from motion_models.poses import EULER_NAMES, Floats, Pose, invert, to_euler
 from motion_models.recording import Recording
 from motion_models.scores import scores
 from motion_models.trace import Playback, Trace
@@ -45,3 +47,30 @@ def series(found: Recording) -> dict[str, Floats]:
         "framewise_displacement_mm": framewise_mm(trace.poses @ found.first_pose),
         "from_start_mm": scores(trace.poses[0], trace.poses),
     }
+
+
+def figures_of(found: Recording) -> dict[str, Any]:
+    """A trace in numbers. A measure that it is too short for is None."""
+    measures = series(found)
+    six = to_euler(found.trace.poses) + 0.0
+    in_5_s = measures["step_in_5_s_mm"]
+    return {
+        "samples": len(six),
+        "duration_s": found.trace.duration_s,
+        "interval_s": found.interval_s,
+        "dropouts": len(found.dropouts_s),
+        "bridged_s": float(found.dropouts_s.sum()),
+        **{name: _spread(values) for name, values in measures.items()},
+        "steps_in_5_s_over_1_mm_percent": 100 * float(np.mean(in_5_s > 1)) if len(in_5_s) else None,
+        "ranges": {
+            name: [float(values.min()), float(values.max())]
+            for name, values in zip(EULER_NAMES, six.T, strict=True)
+        },
+    }
+
+
+def _spread(values: Floats) -> dict[str, float] | None:
+    if not len(values):
+        return None
+    median, p95, most = np.percentile(values, [50, 95, 100]).tolist()
+    return {"mean": float(values.mean()), "median": median, "p95": p95, "max": most}

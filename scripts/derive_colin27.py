@@ -9,11 +9,25 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
-from twin.anatomy.head import TISSUES, Head
-from twin.anatomy.segmentation import placed_grid, tissue_fractions
+from motion_models.poses import Floats
+from twin.anatomy.grid import Grid, Image
+from twin.anatomy.head import CROWN_MM, TISSUES, Head
+from twin.anatomy.segmentation import tissue_fractions
 from twin.anatomy.settings import COLIN27_FILE
 
 STEPS = 51  # Fractions to the nearest 2% keep the file under 5 MB.
+
+
+def placed_grid(fractions: dict[str, Image], voxel_mm: Floats) -> Grid:
+    """The grid that centres a head in the bore, with its crown at the usual height."""
+    body = np.sum(list(fractions.values()), axis=0) > 0.5
+    spans = []
+    for across in ((1, 2), (0, 2), (0, 1)):
+        area = body.sum(across)
+        spans.append(np.flatnonzero(area > 0.01 * area.max())[[0, -1]])
+    anchor = np.array([spans[0].mean(), spans[1].mean(), spans[2][1]])
+    return Grid(body.shape, voxel_mm, np.array([0, 0, CROWN_MM]) - np.rint(anchor) * voxel_mm)
+
 
 folder = Path(sys.argv[1] if len(sys.argv) > 1 else "/usr/share/mricron/templates")
 t1, brain = (

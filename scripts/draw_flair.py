@@ -6,7 +6,6 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import twin
-from twin.pipeline import planes_of
 
 PICTURE = Path(__file__).parents[1] / "docs" / "pictures" / "flair.png"
 ARMS = {"Uncorrected": "none", "Corrected as iMOCO does it": "imoco"}
@@ -16,7 +15,7 @@ def main() -> None:
     figure = Figure(figsize=(9.6, 2.75), dpi=110, facecolor="black")
     for half, (name, policy) in zip(figure.subfigures(1, 2), ARMS.items(), strict=True):
         run = twin.run("flair-7t", {"policy.kind": policy, "image.resolution_mm": "native"})
-        reference, planes = planes_of(run)
+        reference, planes = run.image.reference_planes, run.image.planes
         ssim, overhead = run.summary["image_ssim"], run.summary["overhead_percent"]
         half.set_facecolor("black")
         half.suptitle(f"{name}: SSIM {ssim:.2f}, {overhead:.0f}% longer", color="white", size=11)

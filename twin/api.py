@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from twin.errors import InputError
-from twin.pipeline import Progress, Run, run_scan
+from twin.pipeline import Progress, run_scan
 from twin.results import check_folder, new_folder
 from twin.run_folder import write_run
+from twin.run_result import Run
 from twin.scenario.model import Scenario
 from twin.scenario.source import Overrides, ScenarioLike, source_of
 from twin.scenario.subjects import for_subject
@@ -77,7 +78,7 @@ def compare(
     **options: Unpack[StudyOptions],
 ) -> "Study":
     """Run every arm on the same subjects. With `out`, save there as it goes, and go on from it."""
-    from twin.report.study_text import words
+    from twin.report.study_verdict import words
     from twin.studies.compare import compare
 
     return compare(source_of(scenario, overrides, plugins), *_study_parts(options, words))
@@ -92,7 +93,7 @@ def sweep(
     **options: Unpack[StudyOptions],
 ) -> "Study":
     """Run every arm at every point of a grid, such as `{"lead_time_ms": [100, 200, 300]}`."""
-    from twin.report.study_text import words
+    from twin.report.study_verdict import words
     from twin.studies.sweep import sweep
 
     return sweep(source_of(scenario, overrides, plugins), vary, *_study_parts(options, words))

@@ -4,7 +4,6 @@ from typing import Any
 
 from sequences.signals import csf_null_us, fat_null_us
 from twin.chance import Purpose, stream
-from twin.pipeline import check_image, input_hashes
 from twin.scenario.model import Scenario
 from twin.scenario.source import Source
 from twin.scenario.subjects import for_subject, motion_files
@@ -13,23 +12,25 @@ from twin.scenario.subjects import for_subject, motion_files
 def check(source: Source) -> dict[str, Any]:
     """The timing of a scenario and of each of its arms. Every input file is read."""
     arms = {name: source.arm(name) for name in source.resolve().arms}
-    return _checked(source) | {"arms": {name: _checked(arm) for name, arm in arms.items()}}
+    return check_one(source) | {"arms": {name: check_one(arm) for name, arm in arms.items()}}
 
 
-def _checked(source: Source) -> dict[str, Any]:
+def check_one(source: Source, connect: bool = False) -> dict[str, Any]:
+    """The same without its arms. With `connect`, a user's server must answer."""
     scenario = source.resolve()
     with source.named_in_errors():
         protocol, timing = scenario.sequence.protocol(), scenario.timing()
-        check_image(scenario)
+        scenario.check_image()
     rng = stream(scenario.seed, scenario.subject, Purpose.MOTION)
     files = motion_files(scenario)
     for subject in range(len(files)):
         for_subject(scenario, subject, files).motion.build(rng)
-    if not getattr(scenario.registration, "address", None):  # A check connects to nothing.
-        scenario.registration.build(rng)
+    if connect or not getattr(scenario.registration, "address", None):
+        with scenario.registration.build(rng):
+            pass
     scenario.registration.build_latency(rng)
     scenario.head.load_for(scenario.navigator.kind)
-    input_hashes(for_subject(scenario, scenario.subject, files))
+    for_subject(scenario, scenario.subject, files).input_hashes()
     return {
         "sequence": protocol.name,
         "shots": protocol.shots,
@@ -52,7 +53,7 @@ def _checked(source: Source) -> dict[str, Any]:
         "warnings": scenario.warnings(),
         "image": _image(scenario),
         "motion_files": len(files),
-        "sequence_values": {key: vars(fact) for key, fact in scenario.sequence.facts().items()},
+        "sequence_values": scenario.sequence_values(),
         "assumptions": scenario.assumptions(),
         "scenario": scenario.resolved(),
     }

@@ -1,18 +1,14 @@
 """Tables that turn a section's `kind` into its settings."""
 
-import difflib
 from collections.abc import Mapping
 from typing import Any, Generic, TypeVar
 
 from pydantic import GetCoreSchemaHandler, ValidationInfo
 from pydantic_core import core_schema
 
-from motion_models.settings import Settings
+from motion_models.settings import Settings, unknown
 
 S = TypeVar("S")
-
-PLUGIN_PREFIX = "twin_plugin_"
-"""A plug-in file's module is named this, then the start of the file's SHA-256."""
 
 
 class Kinds(Generic[S]):
@@ -35,9 +31,7 @@ class Kinds(Generic[S]):
             raise ValueError(f"give a mapping of keys, or one of: {', '.join(self.table)}")
         kind = str(keys.get("kind", self.default)).lower()
         if kind not in self.table:
-            near = difflib.get_close_matches(kind, self.table, n=1)
-            hint = f"did you mean '{near[0]}'? " if near else ""
-            raise ValueError(f"unknown kind '{kind}'; {hint}choose from: {', '.join(self.table)}")
+            raise ValueError(unknown("kind", kind, self.table))
         settings: S = self.table[kind].model_validate({**keys, "kind": kind}, context=context)
         return settings
 

@@ -1,5 +1,6 @@
 """Writing results: whole or not at all, and never over something else."""
 
+import hashlib
 import json
 import shutil
 import uuid
@@ -9,6 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import twin
 from twin.errors import InputError
 
 if TYPE_CHECKING:
@@ -87,13 +89,27 @@ def new_file(path: Path, force: bool = False) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def heading(command: str) -> dict[str, Any]:
+    """The keys that every summary starts with."""
+    return {"format": FORMAT, "version": twin.__version__, "command": command}
+
+
+def sha256_of(path: Path) -> str:
+    """How a summary names the content of an input file."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+
+
 def summary_json(summary: Mapping[str, Any]) -> str:
     """The text of `summary.json`. A figure that does not exist is null, never NaN."""
     return json.dumps(summary, indent=2, allow_nan=False) + "\n"
 
 
 def write_summary(folder: Path, summary: Mapping[str, Any]) -> None:
-    """Write `summary.json`, which must hold `format` and `version`."""
+    """Write `summary.json`, which must start with a `heading`."""
     (folder / SUMMARY).write_text(summary_json(summary), encoding="utf-8")
 
 

@@ -1,14 +1,11 @@
 """The files of one scan's results."""
 
-import zlib
 from pathlib import Path
-from zipfile import BadZipFile
 
 from twin.analysis.snapshot import Snapshot
 from twin.anatomy.preview import HeadPreview
-from twin.errors import InputError
-from twin.pipeline import Run
 from twin.results import read_summary, write_csv, write_summary
+from twin.run_result import Run
 from twin.scanner.record import ScanRecord
 from twin.scenario.yaml_loader import dump_yaml, load_yaml
 
@@ -34,19 +31,16 @@ def write_run(run: Run, folder: Path) -> None:
 def read_run(folder: Path) -> Run:
     """Read it back. It needs neither the scenario's input files nor its plug-ins."""
     summary = read_summary(folder)
-    try:
-        image = None
-        if "image_ssim" in summary:
-            from twin.imaging.result import ScanImage
+    image = None
+    if "image_ssim" in summary:
+        from twin.imaging.result import ScanImage
 
-            image = ScanImage.load(folder)
-        return Run(
-            summary,
-            ScanRecord.load(folder / _RECORD),
-            load_yaml((folder / _SCENARIO).read_bytes(), str(folder / _SCENARIO)).value,
-            Snapshot.load(folder / _SNAPSHOT) if (folder / _SNAPSHOT).exists() else None,
-            image,
-            HeadPreview.load(folder / _HEAD) if (folder / _HEAD).exists() else None,
-        )
-    except (OSError, ValueError, KeyError, EOFError, BadZipFile, zlib.error) as error:
-        raise InputError(f"{folder}: these results are damaged or incomplete: {error}") from error
+        image = ScanImage.load(folder)
+    return Run(
+        summary,
+        ScanRecord.load(folder / _RECORD),
+        load_yaml((folder / _SCENARIO).read_bytes(), str(folder / _SCENARIO)).value,
+        Snapshot.load(folder / _SNAPSHOT) if (folder / _SNAPSHOT).exists() else None,
+        image,
+        HeadPreview.load(folder / _HEAD) if (folder / _HEAD).exists() else None,
+    )

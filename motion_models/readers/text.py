@@ -17,8 +17,8 @@ T = TypeVar("T")
 
 
 def refusal(path: Path, line: int, cause: str) -> MotionError:
-    """An error about one line, counted from 1."""
-    return MotionError(f"{path}, line {line}: {cause}")
+    """An error about one line of a file or one image of a folder, counted from 1."""
+    return MotionError(f"{path}, {'acquisition' if path.is_dir() else 'line'} {line}: {cause}")
 
 
 def quoted(text: str) -> str:
@@ -28,6 +28,9 @@ def quoted(text: str) -> str:
 
 
 def _stamp(path: Path) -> tuple[int, int]:
+    if path.is_dir():
+        entries = [entry.stat() for entry in (path, *path.iterdir()) if entry.exists()]
+        return len(entries), sum(entry.st_mtime_ns for entry in entries)
     if not path.is_file():
         cause = "is not a file" if path.exists() else "does not exist"
         raise MotionError(f"{path} {cause}; check the path")
@@ -38,6 +41,8 @@ def _stamp(path: Path) -> tuple[int, int]:
 def read_lines(path: Path) -> list[str]:
     """Every line, with its line end."""
     size, _ = _stamp(path)
+    if path.is_dir():
+        raise MotionError(f"{path} is a folder; name a file, or in a study a glob, as DIR/*.tsv")
     if size > MAX_BYTES:
         raise MotionError(
             f"{path} has {size / 1e6:.0f} MB and the limit is {MAX_BYTES / 1e6:.0f} MB; "

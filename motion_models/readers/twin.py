@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from motion_models.poses import to_euler
+from motion_models.poses import EULER_NAMES, to_euler
 from motion_models.readers import columns
 from motion_models.readers.samples import Samples
 from motion_models.trace import Trace
@@ -13,7 +13,7 @@ from motion_models.trace import Trace
 if TYPE_CHECKING:
     import pandas as pd
 
-HEADER = ("time_s", "x_mm", "y_mm", "z_mm", "rx_deg", "ry_deg", "rz_deg")
+HEADER = ("time_s", *EULER_NAMES)
 
 
 def read(path: Path, check: bool) -> Samples:

@@ -7,6 +7,7 @@ import numpy as np
 
 from motion_models.motion import MotionError
 from motion_models.poses import from_vector
+from motion_models.readers.dicom import comments_in
 from motion_models.readers.samples import Samples
 from motion_models.readers.table import Table
 from motion_models.readers.text import has_content, quoted, read_lines, refusal
@@ -16,20 +17,13 @@ _REFERENCE = re.compile(r"\breference\b", re.IGNORECASE)
 _NO_MOVE = "0 0 0 0 0 0 0"
 
 
-def refuse_dicom(path: Path) -> None:
-    """Say what to do with the images themselves."""
-    if path.is_dir() or path.suffix.lower() in (".dcm", ".ima"):
-        raise MotionError(
-            f"{path}: DICOM files are not opened; write their ImageComments (0020,4000) to a text "
-            "file, one line for each navigator, in the order of acquisition"
-        )
-
-
 def read(path: Path, check: bool) -> Samples:
-    """The file's samples. The angle is in radians, and `?` before `F:` marks a failure."""
+    """The samples of a text file or a DICOM folder. Angles are radians; `?` marks a failure."""
+    if path.suffix.lower() in (".dcm", ".ima"):
+        raise MotionError(f"{path} is one navigator; name the folder of its series")
     rows: list[tuple[int, str, bool]] = []
     reference = []
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(comments_in(path) if path.is_dir() else read_lines(path), 1):
         if not has_content(line):
             continue
         text = line.replace("_", " ").strip()

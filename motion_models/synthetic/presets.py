@@ -1,8 +1,5 @@
 """Kinds of motion that are made of parts: a user's own, and the presets."""
 
-import difflib
-import math
-from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import numpy as np
@@ -10,6 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from motion_models.motion import Motion, MotionSettings
 from motion_models.poses import Floats
+from motion_models.settings import unknown
 from motion_models.synthetic.fidgets import Jerks, Swallows, Wander
 from motion_models.synthetic.moves import NO_MOVES, SummedMotion
 from motion_models.synthetic.parts import (
@@ -23,6 +21,7 @@ from motion_models.synthetic.parts import (
     Step,
     Tremor,
 )
+from motion_models.synthetic.populations import ADULTS, CHILDREN, OLDER_ADULTS, Population
 
 _AnyPart = (
     Drift | Breathing | Wander | Swallows | Jerks | Tremor | Nodding | Shaking | PoissonSteps | Step
@@ -36,13 +35,11 @@ def _parse_part(value: Any) -> Part:
     if isinstance(value, Part):
         return value
     keys = {"kind": value} if isinstance(value, str) else value
-    kind = keys.get("kind") if isinstance(keys, dict) else None
-    if not isinstance(kind, str) or kind not in PARTS:
-        near = difflib.get_close_matches(str(kind).lower(), PARTS, n=1)
-        fault = "a part needs a kind" if kind is None else f"unknown kind '{kind}'"
-        hint = f"did you mean '{near[0]}'? " if near else ""
-        raise ValueError(f"{fault}; {hint}choose from: {', '.join(PARTS)}")
-    return PARTS[kind].model_validate(keys)
+    if not isinstance(keys, dict) or "kind" not in keys:
+        raise ValueError(f"a part needs a kind; choose from: {', '.join(PARTS)}")
+    if (kind := str(keys["kind"]).lower()) not in PARTS:
+        raise ValueError(unknown("kind", keys["kind"], PARTS))
+    return PARTS[kind].model_validate(keys | {"kind": kind})
 
 
 AnyPart = Annotated[_AnyPart, BeforeValidator(_parse_part, json_schema_input_type=_AnyPart | str)]
@@ -82,56 +79,8 @@ class Synthetic(_FromParts):
     kind: Literal["synthetic"] = "synthetic"
 
 
-@dataclass(frozen=True)
-class _Trait:
-    """Log-normal over people, and skewed: the restless stray further than the calm."""
-
-    median: float
-    sigma_below: float
-    sigma_above: float
-
-    def at(self, z: float) -> float:
-        z = min(max(z, -2.5), 2.5)
-        return self.median * math.exp(z * (self.sigma_above if z > 0 else self.sigma_below))
-
-
-@dataclass(frozen=True)
-class _Population:
-    """How people differ. One restlessness, shared by all traits, explains half of each."""
-
-    evidence: str
-    breaths_per_min: float
-    unrest_mm: _Trait
-    jerks_per_min: _Trait
-    jerk_mm: _Trait
-    drift_mm_per_min: _Trait
-
-    def draw(self, rng: np.random.Generator) -> list[Part]:
-        restless, *own = rng.standard_normal(5).tolist()
-        traits = self.unrest_mm, self.jerks_per_min, self.jerk_mm, self.drift_mm_per_min
-        unrest, rate, jerk, drift = (
-            trait.at((restless + z) / math.sqrt(2)) for trait, z in zip(traits, own, strict=True)
-        )
-        x, y, z, rx, ry, rz = (drift * rng.normal(_DRIFT_MEAN, _DRIFT_SPREAD)).tolist()
-        return [
-            Drift(mm_per_min=(x, y, z), deg_per_min=(rx, ry, rz), pivot_mm="head", duration_s=1800),
-            Breathing(
-                per_min=self.breaths_per_min * rng.uniform(0.75, 1.25),
-                shift_mm=(0, 0.5 * unrest, 0.8 * unrest),
-                turn_deg=(0.15 * unrest, 0, 0),
-            ),
-            Wander(size_mm=0.6 * unrest),
-            Swallows(per_min=0.7, size_mm=jerk),
-            Jerks(per_min=rate, size_mm=jerk),
-        ]
-
-
-_DRIFT_MEAN = np.array([0, 0, -0.6, 0, 0, 0])
-_DRIFT_SPREAD = np.array([0.15, 0.15, 0.2, 0.25, 0.12, 0.12])
-
-
 class _Person(_FromParts):
-    population: ClassVar[_Population]
+    population: ClassVar[Population]
 
     def draw_person(self, rng: np.random.Generator) -> list[Part]:
         return self.population.draw(rng)
@@ -149,42 +98,21 @@ class Adult(_Person):
     """A young adult at rest."""
 
     kind: Literal["adult"] = "adult"
-    population = _Population(
-        "the fMRI realignment of 224 young adults at rest (OpenNeuro ds002790)",
-        breaths_per_min=15,
-        unrest_mm=_Trait(0.079, 0.15, 0.33),
-        jerks_per_min=_Trait(0.8, 0.5, 0.5),
-        jerk_mm=_Trait(0.175, 0.15, 0.62),
-        drift_mm_per_min=_Trait(0.087, 0.45, 0.7),
-    )
+    population = ADULTS
 
 
 class Elderly(_Person):
     """An adult from a cohort of both younger and older people."""
 
     kind: Literal["elderly"] = "elderly"
-    population = _Population(
-        "the fMRI realignment of 50 younger and older adults at a task (OpenNeuro ds003745)",
-        breaths_per_min=16,
-        unrest_mm=_Trait(0.106, 0.4, 0.75),
-        jerks_per_min=_Trait(1.5, 0.6, 1.0),
-        jerk_mm=_Trait(0.3, 0.65, 0.75),
-        drift_mm_per_min=_Trait(0.16, 0.6, 0.7),
-    )
+    population = OLDER_ADULTS
 
 
 class Child(_Person):
     """A five-year-old."""
 
     kind: Literal["child"] = "child"
-    population = _Population(
-        "the mean framewise displacement of 139 five-year-olds (OpenNeuro ds003604)",
-        breaths_per_min=22,
-        unrest_mm=_Trait(0.23, 0.45, 0.9),
-        jerks_per_min=_Trait(3, 0.6, 0.8),
-        jerk_mm=_Trait(1.1, 0.5, 0.5),
-        drift_mm_per_min=_Trait(0.3, 0.7, 0.7),
-    )
+    population = CHILDREN
 
 
 class InstructedNodding(_FromParts):
@@ -199,7 +127,7 @@ class InstructedNodding(_FromParts):
     def draw_person(self, rng: np.random.Generator) -> list[Part]:
         starts_s = (max(middle_s - self.duration_s / 2, 0) for middle_s in self.around_s)
         spells = (Nodding(start_s=start_s, duration_s=self.duration_s) for start_s in starts_s)
-        return [*Adult.population.draw(rng), *spells]
+        return [*ADULTS.draw(rng), *spells]
 
     def assumptions(self) -> list[str]:
         middles = " and ".join(f"{middle_s:g} s" for middle_s in self.around_s)

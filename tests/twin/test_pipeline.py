@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import twin
-from twin.pipeline import _NavigatorImages
+from twin.navigator_images import NavigatorImages
 
 FIXED = {"kind": "fixed", "ms": 275}
 
@@ -30,12 +30,12 @@ def test_a_still_head_causes_no_repeat(placement):
 
 def test_a_navigator_straight_after_a_train_has_a_third_of_the_signal(monkeypatch):
     volumes = {}
-    render = _NavigatorImages.__call__
+    render = NavigatorImages.__call__
 
     def watch(self, navigator):
         return volumes.setdefault(navigator.index, render(self, navigator))
 
-    monkeypatch.setattr(_NavigatorImages, "__call__", watch)
+    monkeypatch.setattr(NavigatorImages, "__call__", watch)
     twin.run(
         {"motion": "still", "navigator.snr": 1e6, "sequence": {"kind": "flair-7t", "shots": 2}}
     )

@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from motion_models.poses import Floats
+from sequences.protocol import ScanProtocol
 from twin.acquisition.encoding import fourier_matrix, k_axis
 from twin.anatomy.head import Head
 
@@ -12,6 +13,17 @@ BRIGHTNESS = {"fat": 0.6, "white": 0.7, "grey": 1.0, "csf": 0.1, "other": 0.35}
 """One brain-like contrast for every protocol (assumed)."""
 
 _PLANES_AT_ONCE = 128
+
+
+@lru_cache(maxsize=16)
+def echo_weights(head: Head, protocol: ScanProtocol) -> Floats:
+    """(shots, echoes): each echo's share of the k-space weight."""
+    by_line = line_weights(head, protocol.matrix, protocol.fov_mm, protocol.axes)
+    weights: Floats = by_line[*np.moveaxis(protocol.lines, -1, 0)] * protocol.carries_line
+    if not weights.any():  # Only k = 0 is sampled.
+        weights = protocol.carries_line.astype(np.float64)
+    weights /= weights.sum()
+    return weights
 
 
 @lru_cache(maxsize=8)

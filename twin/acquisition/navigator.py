@@ -9,6 +9,7 @@ from pydantic import Field
 
 from motion_models.poses import Floats, Pose
 from motion_models.settings import Settings
+from twin.anatomy.grid import Grid
 from twin.kinds import Kinds
 
 Side = Annotated[int, Field(ge=8, le=128)]
@@ -21,6 +22,18 @@ class Volume:
 
     data: NDArray[np.float32]
     affine: Floats
+
+    @property
+    def voxel_mm(self) -> Floats:
+        """The voxel's size along each of the array's axes."""
+        sizes_mm: Floats = np.linalg.norm(self.affine[:3, :3], axis=0)
+        return sizes_mm
+
+    @property
+    def middle_mm(self) -> Floats:
+        """The geometric centre of the grid, as a homogeneous point."""
+        middle_mm: Floats = self.affine @ [*((np.array(self.data.shape) - 1) / 2), 1]
+        return middle_mm
 
 
 class Navigator(Protocol):
@@ -59,9 +72,7 @@ class NavigatorSettings(Settings):
     @property
     def affine(self) -> Floats:
         """Voxel indices to millimetres, with the grid's geometric centre at the FOV's centre."""
-        affine = np.diag([*self.voxel_mm, 1.0])
-        affine[:3, 3] = -(np.array(self.matrix) - 1) / 2 * self.voxel_mm
-        return affine
+        return Grid.centred(self.matrix, self.voxel_mm).affine
 
 
 class WaterNavigatorSettings(NavigatorSettings):

@@ -33,7 +33,7 @@ class NavigatorRenderer:
     def __init__(self, head: Head, settings: NavigatorSettings) -> None:
         self._settings = settings
         self._affine = settings.affine
-        grid = Grid(settings.matrix, np.array(settings.voxel_mm), self._affine[:3, 3])
+        grid = Grid.centred(settings.matrix, settings.voxel_mm)
         self._axes_mm = grid.axes_mm
         image = head.image(BRIGHTNESS[settings.kind])
         k_axes, inverses = [], []
@@ -73,6 +73,10 @@ class NavigatorRenderer:
         data = coil_shading(self._axes_mm, fov, self._settings.shading)
         _detect(image, data, float(signal), self.noise, rng)
         return Volume(data, self._affine.copy())
+
+    def render_still(self, pose: Pose, rng: np.random.Generator, signal: float = 1) -> Volume:
+        """One navigator of a head that holds this pose, in a FOV at the isocentre."""
+        return self.render(np.tile(pose, (self._settings.matrix[2], 1, 1)), identity(), signal, rng)
 
 
 @lru_cache(maxsize=2)

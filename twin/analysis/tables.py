@@ -3,12 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from motion_models.poses import Floats, Pose, to_euler
+from motion_models.poses import EULER_NAMES, Floats, Pose, to_euler
 from motion_models.scores import scores
 from twin.analysis.residual import residuals_mm
 from twin.scanner.record import DUMMY, NEVER, Integers, Outcome, Role, ScanRecord
-
-POSE_COLUMNS = ("x_mm", "y_mm", "z_mm", "rx_deg", "ry_deg", "rz_deg")
 
 
 def shots_table(record: ScanRecord) -> pd.DataFrame:
@@ -88,4 +86,4 @@ def _seconds(times_us: Integers) -> Floats:
 
 
 def _pose_columns(poses: Pose) -> dict[str, Floats]:
-    return dict(zip(POSE_COLUMNS, to_euler(poses).T + 0.0, strict=True))
+    return dict(zip(EULER_NAMES, to_euler(poses).T + 0.0, strict=True))

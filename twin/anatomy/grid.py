@@ -28,6 +28,25 @@ class Grid:
         origin_mm = (low + high - (shape - 1) * voxel_mm) / 2
         return cls(tuple(shape.tolist()), np.full(3, float(voxel_mm)), origin_mm)
 
+    @classmethod
+    def about_origin(cls, shape: ArrayLike, voxel_mm: Floats) -> Self:
+        """The grid whose voxel `shape // 2` lies at the origin, as an FFT's does."""
+        counts = np.asarray(shape)
+        return cls(tuple(counts.tolist()), voxel_mm, -voxel_mm * (counts // 2))
+
+    @classmethod
+    def centred(cls, shape: tuple[int, ...], voxel_mm: ArrayLike) -> Self:
+        """The grid whose geometric centre lies at the origin, as a navigator's does."""
+        sizes_mm = np.asarray(voxel_mm, dtype=np.float64)
+        return cls(shape, sizes_mm, -(np.array(shape) - 1) / 2 * sizes_mm)
+
+    @property
+    def affine(self) -> Floats:
+        """Voxel indices to millimetres."""
+        affine = np.diag([*self.voxel_mm, 1.0])
+        affine[:3, 3] = self.origin_mm
+        return affine
+
     @property
     def axes_mm(self) -> list[Floats]:
         """The coordinates of the voxels' centres along each axis."""

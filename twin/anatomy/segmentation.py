@@ -10,8 +10,7 @@ from scipy import ndimage
 from skimage.filters import threshold_multiotsu
 
 from motion_models.poses import Floats
-from twin.anatomy.grid import Grid, Image
-from twin.anatomy.head import CROWN_MM
+from twin.anatomy.grid import Image
 from twin.anatomy.outline import neck_fade
 
 _CSF_LAYER_MM = 2.5
@@ -49,17 +48,6 @@ def tissue_fractions(t1: Image, brain: NDArray[np.bool_], voxel_mm: Floats) -> d
         "csf": neck * cranium * fluid,
         "other": neck * (1 - cranium) * soft * (1 - fat),
     }
-
-
-def placed_grid(fractions: dict[str, Image], voxel_mm: Floats) -> Grid:
-    """The grid that centres a head in the bore, with its crown at the usual height."""
-    body = np.sum(list(fractions.values()), axis=0) > 0.5
-    spans = []
-    for across in ((1, 2), (0, 2), (0, 1)):
-        area = body.sum(across)
-        spans.append(np.flatnonzero(area > 0.01 * area.max())[[0, -1]])
-    anchor = np.array([spans[0].mean(), spans[1].mean(), spans[2][1]])
-    return Grid(body.shape, voxel_mm, np.array([0, 0, CROWN_MM]) - np.rint(anchor) * voxel_mm)
 
 
 def _pure_intensities(brain: Image) -> tuple[float, float, float]:

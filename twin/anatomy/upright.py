@@ -39,10 +39,8 @@ def read_upright(path: Path, channels: Channels) -> tuple[list[Image], float]:
     images, affine = _binned(file, channels)
     voxel_mm = 1.0 if file.voxel_mm.min() < 1.5 else 2.0
     grid = _grid_around_head(path, images, affine, voxel_mm)
-    to_world = np.diag([*grid.voxel_mm, 1.0])
-    to_world[:3, 3] = grid.origin_mm
     # The header's single precision must not blur a file that is upright already.
-    to_file = np.round(np.linalg.inv(affine) @ to_world, 4)
+    to_file = np.round(np.linalg.inv(affine) @ grid.affine, 4)
     # Tissue maps must stay between 0 and 1; an image must stay as sharp as it is.
     order = 0 if np.array_equal(to_file, np.rint(to_file)) else 1 if len(images) > 1 else 3
     upright = []

@@ -1,8 +1,7 @@
 """`twin check`."""
 
-import typer
-
 from twin.cli import options
+from twin.cli.output import show
 
 
 def check(
@@ -16,7 +15,6 @@ def check(
     from twin.check import check as check_source
     from twin.errors import InputError
     from twin.report.check_text import print_check, print_facts
-    from twin.results import summary_json
     from twin.scenario.source import source_of
 
     source = source_of(scenario, overrides, plugins or ())
@@ -25,11 +23,8 @@ def check(
     except InputError as error:
         # What was read from a sequence file tells its author how to make room.
         if isinstance(error.__cause__, FitError) and not as_json:
-            sequence = source.resolve().sequence
-            if any(sequence.input_files()):
-                print_facts({key: vars(fact) for key, fact in sequence.facts().items()})
+            settings = source.resolve()
+            if any(settings.sequence.input_files()):
+                print_facts(settings.sequence_values())
         raise
-    if as_json:
-        typer.echo(summary_json(found), nl=False)
-    else:
-        print_check(found)
+    show(found, as_json, lambda: print_check(found), None)

@@ -1,5 +1,7 @@
 """`twin compare`."""
 
+from functools import partial
+
 from twin.cli import options, study_options
 
 
@@ -16,7 +18,7 @@ def compare(
     """Run every arm of a scenario on the same subjects, and say which is better."""
     from twin import api
 
-    with study_options.showing_progress(scenario) as shown:
-        shown |= {"out": out, "force": force, "jobs": jobs, "scheduler": scheduler}
-        study = api.compare(scenario, overrides, plugins=plugins or (), **shown)
-    study_options.show(study, as_json)
+    start = partial(api.compare, overrides=overrides, plugins=plugins or ())
+    study_options.run_study(
+        start, scenario, as_json, out=out, force=force, jobs=jobs, scheduler=scheduler
+    )

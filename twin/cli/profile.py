@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from twin.cli import options
+from twin.cli.output import show
 
 
 def profile(
@@ -22,9 +23,9 @@ def profile(
 ) -> None:
     """Measure a scenario's registration, and write a quick stand-in for it and a latency log."""
     from twin import api
-    from twin.report.console import progress_bar, say
+    from twin.report.console import progress_bar
     from twin.report.profile_page import print_profile
-    from twin.results import default_folder, summary_json
+    from twin.results import default_folder
 
     out = out or default_folder(f"{Path(scenario).stem}-profile")
     with progress_bar("Navigators") as progress:
@@ -38,8 +39,4 @@ def profile(
             force=force,
             progress=progress,
         )
-    if as_json:
-        typer.echo(summary_json(found.summary), nl=False)
-    else:
-        print_profile(found.summary)
-    say(f"Report: {out / 'report.html'}", stderr=as_json)
+    show(found.summary, as_json, lambda: print_profile(found.summary), out)

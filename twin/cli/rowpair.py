@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from twin.cli.options import Force, Json, OutFolder
+from twin.cli.output import show
 
 Weights = Annotated[
     Path | None, typer.Option(help="A file from `twin rowpair train`; by default the shipped one.")
@@ -26,7 +27,7 @@ def benchmark(
     out = out or results.default_folder("rowpair-benchmark")
     results.check_folder(out, force)
     from twin.report import rowpair_benchmark as report
-    from twin.report.console import print_table, progress_bar, say
+    from twin.report.console import progress_bar, say
     from twin.rowpair.benchmark import FULL, QUICK, run_benchmark
     from twin.rowpair.single import SingleNetwork
     from twin.rowpair.weights import SHIPPED, read_weights
@@ -36,15 +37,9 @@ def benchmark(
         summary = run_benchmark(QUICK if quick else FULL, network, progress)
         results.write_summary(draft, summary)
         report.write_benchmark_report(summary, draft)
-    if as_json:
-        typer.echo(results.summary_json(summary), nl=False)
-    else:
-        table = report.error_table(summary)
-        print_table(table.rows, table.header, "Error in degrees, centre / edge (the thesis's)")
-        say(report.benchmark_verdict(summary))
     if quick:
         say(report.QUICK_WARNING, "yellow", stderr=True)
-    say(f"Report: {out / 'report.html'}", stderr=as_json)
+    show(summary, as_json, lambda: report.print_benchmark(summary), out)
 
 
 def correct(
@@ -75,7 +70,7 @@ def correct(
     results.check_folder(out, force)
     scan = Scan.read(kspace, fov_mm, phase_fov_mm)
     from twin.report import rowpair_correction as report
-    from twin.report.console import print_table, say
+    from twin.report.console import say
     from twin.rowpair import correction
     from twin.rowpair.correction_folder import write_correction
     from twin.rowpair.single import SingleNetwork
@@ -85,14 +80,9 @@ def correct(
     with results.new_folder(out, force) as draft:
         summary = write_correction(found, scan, kspace, threshold_mm, draft)
         report.write_correction_report(summary, draft)
-    if as_json:
-        typer.echo(results.summary_json(summary), nl=False)
-    else:
-        say(report.correction_verdict(summary), "bold")
-        print_table(report.correction_rows(summary))
     for warning in report.correction_warnings(summary):
         say(warning, "yellow", stderr=True)
-    say(f"Report: {out / 'report.html'}", stderr=as_json)
+    show(summary, as_json, lambda: report.print_correction(summary), out)
 
 
 def train(

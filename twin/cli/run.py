@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-import typer
-
 from twin.cli import options
+from twin.cli.output import show
 
 
 def run(
@@ -17,17 +16,13 @@ def run(
 ) -> None:
     """Simulate one scan, and report its overhead and residual error."""
     from twin import api
-    from twin.report.console import progress_bar, say
+    from twin.report.console import progress_bar
     from twin.report.run_text import print_run
-    from twin.results import default_folder, summary_json
+    from twin.results import default_folder
 
     out = out or default_folder(Path(scenario).stem)
     with progress_bar("Shots") as progress:
         result = api.run(
             scenario, overrides, plugins=plugins or (), out=out, force=force, progress=progress
         )
-    if as_json:
-        typer.echo(summary_json(result.summary), nl=False)
-    else:
-        print_run(result)
-    say(f"Report: {out / 'report.html'}", stderr=as_json)
+    show(result.summary, as_json, lambda: print_run(result), out)

@@ -51,7 +51,6 @@ def serve(
     from contextlib import suppress
 
     import numpy as np
-    from pydantic import ValidationError
 
     from twin.errors import InputError
     from twin.registration.interface import ImageRegistration
@@ -59,8 +58,7 @@ def serve(
     from twin.registration.remote.dialect import Dialect
     from twin.registration.remote.server import Server, warm_up
     from twin.report.console import say
-    from twin.scenario.messages import explain
-    from twin.scenario.sections import registration_from
+    from twin.scenario.sections import registration_from, section_from
     from twin.threads import one_thread
 
     for option, value, low, high in (
@@ -73,11 +71,7 @@ def serve(
             raise InputError(f"{option} {value:g}: give {low} to {high}")
     given = {"scale": scale, "centre_mm": centre_mm, "matrix": matrix, "voxel_mm": voxel_mm}
     keys = {"protocol": protocol, "axes": axes, "reports": reports}
-    try:
-        dialect = Dialect.model_validate(keys | {k: v for k, v in given.items() if v})
-    except ValidationError as error:
-        path, problem = explain(error, keys | given)
-        raise InputError(f"--{(*path, 'protocol')[0].replace('_', '-')}: {problem}") from None
+    dialect = section_from(Dialect, keys | given)
     settings = registration_from(method, overrides or [], plugins or [])
 
     def build() -> ImageRegistration:

@@ -1,5 +1,6 @@
 """`twin size`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -31,18 +32,17 @@ def size(
     """Find the shortest lead time that keeps results on time, and whether it fits."""
     from twin import api
 
-    with study_options.showing_progress(scenario) as shown:
-        shown |= {"out": out, "force": force, "jobs": jobs, "scheduler": scheduler}
-        study = api.size(
-            scenario,
-            overrides,
-            on_time=on_time,
-            per=per,
-            confidence=confidence,
-            latency_log=latency_log,
-            arm=arm,
-            points=points,
-            plugins=plugins or (),
-            **shown,
-        )
-    study_options.show(study, as_json)
+    start = partial(
+        api.size,
+        on_time=on_time,
+        per=per,
+        confidence=confidence,
+        latency_log=latency_log,
+        arm=arm,
+        points=points,
+        overrides=overrides,
+        plugins=plugins or (),
+    )
+    study_options.run_study(
+        start, scenario, as_json, out=out, force=force, jobs=jobs, scheduler=scheduler
+    )

@@ -1,12 +1,13 @@
 """What the commands of studies share."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from twin.cli.output import show
 
 if TYPE_CHECKING:
     from twin.studies.study import Study
@@ -21,24 +22,13 @@ Scheduler = Annotated[
 ]
 
 
-@contextmanager
-def showing_progress(scenario: str) -> Iterator[dict[str, Any]]:
-    """Yield the arguments that make a study save under `results/` and report on standard error."""
+def run_study(start: Callable[..., "Study"], scenario: str, as_json: bool, **options: Any) -> None:
+    """Run a study that saves under `results/` and reports on standard error, and print it."""
     from twin.report.console import progress_bar, say
+    from twin.report.study_text import print_study
 
     with progress_bar("Scans") as progress:
-        notice: Callable[[str], None] = partial(say, stderr=True)
-        yield {"name": Path(scenario).stem, "progress": progress, "notice": notice}
-
-
-def show(study: "Study", as_json: bool) -> None:
-    """Print a study's summary, and where its report is."""
-    from twin.report.console import say
-    from twin.report.study_text import print_study
-    from twin.results import summary_json
-
-    if as_json:
-        typer.echo(summary_json(study.summary), nl=False)
-    else:
-        print_study(study.summary)
-    say(f"Report: {Path(study.folder or '', 'report.html')}", stderr=as_json)
+        notice = partial(say, stderr=True)
+        name = Path(scenario).stem
+        study = start(scenario, name=name, progress=progress, notice=notice, **options)
+    show(study.summary, as_json, lambda: print_study(study.summary), study.folder)

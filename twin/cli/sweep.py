@@ -1,5 +1,6 @@
 """`twin sweep`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -24,7 +25,7 @@ def sweep(
     """Run a grid of values of any keys on the same subjects."""
     from twin import api
 
-    with study_options.showing_progress(scenario) as shown:
-        shown |= {"out": out, "force": force, "jobs": jobs, "scheduler": scheduler}
-        study = api.sweep(scenario, vary or (), overrides, plugins=plugins or (), **shown)
-    study_options.show(study, as_json)
+    start = partial(api.sweep, vary=vary or (), overrides=overrides, plugins=plugins or ())
+    study_options.run_study(
+        start, scenario, as_json, out=out, force=force, jobs=jobs, scheduler=scheduler
+    )

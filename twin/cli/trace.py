@@ -1,14 +1,12 @@
 """`twin trace`: what the twin understands of a motion file."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from twin.cli import options
-
-if TYPE_CHECKING:
-    from motion_models.file import MotionFile
+from twin.cli.output import show
 
 
 def trace(
@@ -57,22 +55,25 @@ def trace(
     """Print and plot what is understood of a motion file, or convert it."""
     from contextlib import ExitStack
 
+    from motion_models.file import MotionFile
     from motion_models.readers.twin import trace_table
     from twin import results
     from twin.report.trace import print_trace, summarise_trace
+    from twin.scenario.sections import section_from
 
-    motion = _settings(
-        path=file,
-        format=file_format,
-        interval_s=interval_s,
-        columns=_columns(column) if column else None,
-        turn_order=turn_order,
-        axes=axes and axes.upper(),
-        centre_mm=centre_mm,
-        between_samples=between_samples,
-        max_dropout_s=max_dropout_s,
-        check_plausible=check_plausible,
-    )
+    keys = {
+        "path": file,
+        "format": file_format,
+        "interval_s": interval_s,
+        "columns": _columns(column) if column else None,
+        "turn_order": turn_order,
+        "axes": axes,
+        "centre_mm": centre_mm,
+        "between_samples": between_samples,
+        "max_dropout_s": max_dropout_s,
+        "check_plausible": check_plausible,
+    }
+    motion = section_from(MotionFile, keys)
     if out and not plot:
         plot = out.parent / f"{out.stem}.png"
     _check_outputs(list(motion.input_files()), out, plot, force)
@@ -82,13 +83,10 @@ def trace(
             draft = drafts.enter_context(results.new_file(out, force))
             results.write_csv(trace_table(motion.read().trace), draft)
         if plot:
-            from twin.report.trace_plot import plot_trace
+            from twin.report.trace_plot import save_trace_plot
 
-            plot_trace(motion).savefig(drafts.enter_context(results.new_file(plot, force)))
-    if as_json:
-        typer.echo(results.summary_json(summary), nl=False)
-    else:
-        print_trace(summary, [path for path in (out, plot) if path])
+            save_trace_plot(motion, drafts.enter_context(results.new_file(plot, force)))
+    show(summary, as_json, lambda: print_trace(summary, [*filter(None, (out, plot))]), None)
 
 
 def _columns(pairs: list[str]) -> dict[str, str | int]:
@@ -101,21 +99,6 @@ def _columns(pairs: list[str]) -> dict[str, str | int]:
             raise InputError(f"--column {pair}: give each key once, as in --column x_m=PosX")
         columns[key] = int(name) if name.isdecimal() else name
     return columns
-
-
-def _settings(**keys: Any) -> "MotionFile":
-    from pydantic import ValidationError
-
-    from motion_models.file import MotionFile
-    from twin.errors import InputError
-
-    try:
-        return MotionFile.model_validate({key: keys[key] for key in keys if keys[key] is not None})
-    except ValidationError as error:
-        fault = error.errors()[0]
-        key = str(fault["loc"][0]).replace("columns", "column") if fault["loc"] else ""
-        where = f"--{key.replace('_', '-')}: " if key else ""
-        raise InputError(where + fault["msg"].removeprefix("Value error, ")) from error
 
 
 def _check_outputs(inputs: list[Path], out: Path | None, plot: Path | None, force: bool) -> None:

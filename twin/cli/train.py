@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,7 @@ from twin.cli.options import Force, Json, OutFolder, Set
 
 if TYPE_CHECKING:
     from twin.registration.cnn.recipe import Recipe
+from twin.cli.output import show
 
 
 def train(
@@ -44,10 +45,11 @@ def train(
     """Train a registration network, or export one. Repeat a stopped command to resume it."""
     from twin import results
     from twin.errors import InputError
-    from twin.registration.cnn.extras import require
+    from twin.extras import require
     from twin.registration.cnn.settings import model_named
     from twin.report.console import say
     from twin.scenario.overrides import parse_assignments
+    from twin.scenario.sections import recipe_from
 
     try:
         source = model_named(model)
@@ -70,10 +72,10 @@ def train(
             raise InputError(f"{source}: a file can only be exported; to train, name a model")
         words = ["twin", "train", source]
         words += [f"--{key}={value}" for key, value in options.items()]
-        words += [f"--set={text}" for text in overrides or []]
-        words += [f"--series={path.name}" for path in series or []]
+        words += [f"--set={text}" for text in overrides or [] if not text.startswith("series")]
+        words += ["--series=FILE"] * len(series or [])
         words += [f"--search={search}"] if search else []
-        recipe = _recipe(source, changes)
+        recipe = recipe_from(source, changes)
         source = _train(
             recipe, shlex.join(words), set(changes), search, device, out, force, as_json
         )
@@ -85,27 +87,6 @@ def train(
         with results.new_file(export, force) as draft:
             gap_mm = export_onnx(load_model(source, device_named("cpu")), draft)
         say(f"Wrote {export}; ONNX Runtime is within {gap_mm:.1g} mm of PyTorch.", stderr=as_json)
-
-
-def _recipe(name: str, changes: dict[str, Any]) -> "Recipe":
-    from pydantic import ValidationError
-
-    from twin.errors import InputError
-    from twin.registration.cnn.recipe import Recipe
-    from twin.scenario.messages import explain
-    from twin.scenario.overrides import override
-
-    keys = override({}, changes)
-    known = [key for key in Recipe.model_fields if key not in ("model", "series")]
-    for key in keys.keys() - {*known, "series"}:
-        raise InputError(f"--set {key}: unknown key; the keys are {', '.join(known)}")
-    if "series" in keys and (unused := keys.keys() & {"navigator", "augment", "anatomy", "heads"}):
-        raise InputError(f"a series is learned as it is; leave out {', '.join(sorted(unused))}")
-    try:
-        return Recipe.model_validate(keys | {"model": name})
-    except ValidationError as error:
-        path, problem = explain(error, keys)
-        raise InputError(": ".join(filter(None, (".".join(path), problem)))) from None
 
 
 def _train(
@@ -140,9 +121,6 @@ def _train(
         (draft / "loss.svg").write_bytes(loss_svg(recipe.model, trained.history, trained.trials))
         trained.write(draft)
     state.path.unlink(missing_ok=True)
-    if as_json:
-        typer.echo(results.summary_json(trained.summary()), nl=False)
-    else:
-        print_training(trained.summary())
+    show(trained.summary(), as_json, lambda: print_training(trained.summary()), None)
     say(f"Model: {folder / MODEL_FILE}\nCurves: {folder / 'loss.svg'}", stderr=as_json)
     return folder / MODEL_FILE

@@ -12,6 +12,7 @@ from sequences.errors import SequenceError
 from sequences.magnetisation import PROTON_DENSITY
 from sequences.protocol import ScanProtocol
 from sequences.signals import centre_echo, settled_signal
+from twin.anatomy.head import TISSUES, Head
 from twin.imaging.coils import Coils
 from twin.imaging.direct import SENSE_ITERATIONS, Sense
 from twin.imaging.reconstruction import least_squares
@@ -38,6 +39,16 @@ class ImagePlan:
     sampling: Sampling
     selection: Selection
     coils: Coils
+
+
+@lru_cache(maxsize=4)
+def check_head(head: Head) -> None:
+    """Refuse a head with no brain, such as one made from a fat image."""
+    if not any(head.parts[TISSUES.index(tissue)].any() for tissue in ("white", "grey")):
+        raise SequenceError(
+            "image: the head has no white or grey matter to show; give one of labels or of T1 "
+            f"weighting, {_NO_IMAGE}"
+        )
 
 
 def plan_image(protocol: ScanProtocol, settings: ImageSettings) -> ImagePlan:

@@ -30,8 +30,7 @@ class Retrospective:
         self._coils, self._shape = plan.coils, plan.sampling.grid.shape
         self._iterations = SENSE_ITERATIONS if plan.sampling.skips_lines else _ITERATIONS
         shape = np.array([n + 2 * _SPARE_LINES * (n >= MIN_VOXELS) for n in self._shape])
-        voxel_mm = plan.sampling.grid.size_mm / shape
-        grid = Grid(tuple(shape.tolist()), voxel_mm, -voxel_mm * (shape // 2))
+        grid = Grid.about_origin(shape, plan.sampling.grid.size_mm / shape)
         waves, self._at_centre = plan.coils.in_fov(fovs)
         self._encoding = line_encoding(plan.sampling, grid, poses, waves)
 

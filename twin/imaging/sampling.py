@@ -41,8 +41,7 @@ class Sampling:
         shot, echo = np.argwhere(inside)[first].T
         readout, phase, partition = ("xyz".index(letter) for letter in protocol.axes)
         to_xyz = np.argsort([readout, phase, partition])
-        shape, voxel_mm = matrix[to_xyz], (fov_mm / matrix)[to_xyz]
-        grid = Grid(tuple(shape.tolist()), voxel_mm, -voxel_mm * (shape // 2))
+        grid = Grid.about_origin(matrix[to_xyz], (fov_mm / matrix)[to_xyz])
         return cls(grid, readout, (phase, partition), shot, echo, lines)
 
     @property
@@ -86,10 +85,3 @@ def between(marks: NDArray[Any], axis: int) -> Flags:
     onward = np.logical_or.accumulate(marks, axis)
     filled: Flags = onward & np.flip(np.logical_or.accumulate(np.flip(marks, axis), axis), axis)
     return filled
-
-
-def affine_of(grid: Grid) -> Floats:
-    """Voxel indices to RAS+ millimetres."""
-    affine = np.diag([*grid.voxel_mm, 1.0])
-    affine[:3, 3] = grid.origin_mm
-    return affine

@@ -21,7 +21,6 @@ from twin.imaging.raw import RawData
 from twin.imaging.reference import reference_of, still_image
 from twin.imaging.result import PLANE_AXES, Planes, ScanImage, plane_indices
 from twin.imaging.retrospective import Retrospective
-from twin.imaging.sampling import affine_of
 from twin.imaging.settings import ImageSettings
 from twin.scanner.record import ScanRecord
 
@@ -81,7 +80,7 @@ class SimulatedImage:
         return ScanImage(
             np.abs(self._noisy),
             still,
-            affine_of(grid),
+            grid.affine,
             self._planes(noisy) | {f"{name}_difference": difference[name] for name in PLANE_AXES},
             self._planes(still) | {"white": white},
             _csf_signal(self._record, plan.protocol),

@@ -8,7 +8,7 @@ import numpy as np
 
 from motion_models.poses import Floats
 from twin.anatomy.grid import Grid, Image, along_axes
-from twin.anatomy.head import TISSUES, Head
+from twin.anatomy.head import Head
 
 _SOURCES = {
     "white": {"white": 1.0, "other": 0.6},  # Skin and muscle relax as white matter does (assumed).
@@ -58,12 +58,6 @@ def tissues_of(head: Head, lesions: int, reach: tuple[float, ...]) -> Tissues:
             maps["white"] -= coarse
             maps["lesion"] = maps.get("lesion", 0) + coarse
     return Tissues(maps, grid)
-
-
-@lru_cache(maxsize=4)
-def has_brain(head: Head) -> bool:
-    """A head made from a fat image has none."""
-    return any(head.parts[TISSUES.index(tissue)].any() for tissue in ("white", "grey"))
 
 
 def _coarser(axis_mm: Floats, voxel_mm: float, reach: float) -> tuple[Image, float, float]:

@@ -5,8 +5,14 @@ from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Protocol, Self
 
-from motion_models.poses import Pose
+import numpy as np
+
+from motion_models.poses import Pose, is_rigid
 from twin.acquisition.navigator import Navigator, Volume
+from twin.errors import RunError
+
+NEARLY_RIGID = 0.1
+"""A matrix this near to a pose, such as one linearised in its angles, is taken for that pose."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +23,20 @@ class Result:
     failure: str = ""
     iterations: int = 0
     elapsed_ms: float = 0.0
+
+    def checked(self) -> Self:
+        """A pose that is not finite is a failure. One that is no pose is the method's fault."""
+        if self.pose is None or is_rigid(self.pose, NEARLY_RIGID):
+            return self
+        pose = np.asarray(self.pose, dtype=np.float64)
+        if not np.isfinite(pose).all():
+            return replace(self, pose=None, failure="the pose is not finite")
+        if not is_rigid(pose, NEARLY_RIGID):
+            raise RunError(
+                "the registration gave no rigid pose. It must be a 4 × 4 array with a rotation in "
+                f"[:3, :3] and millimetres in [:3, 3], not {pose.round(3).tolist()!s:.200}"
+            )
+        return replace(self, pose=pose)
 
 
 class Latency(Protocol):
@@ -60,7 +80,7 @@ class ImageRegistration(Registration):
         """`align`, with the wall-clock time that it took."""
         start = perf_counter()
         result = self.align(moving)
-        return replace(result, elapsed_ms=1000 * (perf_counter() - start))
+        return replace(result, elapsed_ms=1000 * (perf_counter() - start)).checked()
 
     def set_reference(self, navigator: Navigator) -> None:
         self.prepare(navigator.volume())

@@ -36,7 +36,7 @@ class Blur:
     @classmethod
     def of(cls, volume: Volume, sigma_mm: Floats) -> "Blur":
         """The blur with this width along each of the volume's axes."""
-        sigmas = sigma_mm / np.linalg.norm(volume.affine[:3, :3], axis=0)
+        sigmas = sigma_mm / volume.voxel_mm
         matrices, spacing = [], np.ones(4)
         for axis, (count, sigma) in enumerate(zip(volume.data.shape, sigmas, strict=True)):
             stride = max(1, int(sigma / _SIGMA_PER_KNOT))

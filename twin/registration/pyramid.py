@@ -85,7 +85,7 @@ class Pyramid:
 
 def blur_widths_mm(volume: Volume, other: Volume) -> tuple[Floats, Floats]:
     """The coarse and the fine sigma along a volume's axes, which make it as blurred as `other`."""
-    own_mm = np.linalg.norm(volume.affine[:3, :3], axis=0)
+    own_mm = volume.voxel_mm
     other_mm = np.linalg.norm(other.affine[:3, :3].T @ (volume.affine[:3, :3] / own_mm), axis=0)
     if np.allclose(volume.affine[:3, :3], other.affine[:3, :3]):
         other_mm = own_mm

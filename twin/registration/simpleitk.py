@@ -50,8 +50,7 @@ class SimpleITKRegistration(ImageRegistration):
         if fault := self._pyramid.fault_of(moving):
             return Result(None, fault)
         transform = sitk.Euler3DTransform()
-        middle = (np.array(self._reference.data.shape) - 1) / 2
-        transform.SetCenter((self._reference.affine @ [*middle, 1])[:3].tolist())
+        transform.SetCenter(self._reference.middle_mm[:3].tolist())
         widths = blur_widths_mm(self._reference, moving), blur_widths_mm(moving, self._reference)
         iterations = steps = 0
         for level, (fixed_mm, moving_mm) in enumerate(zip(*widths, strict=True)):
@@ -78,7 +77,7 @@ class SimpleITKRegistration(ImageRegistration):
         if key not in self._fixed:
             affine = self._reference.affine
             image = _blurred(self._reference, sigma_mm)
-            slopes = np.gradient(image, *np.linalg.norm(affine[:3, :3], axis=0))
+            slopes = np.gradient(image, *self._reference.voxel_mm)
             steepness = np.pad(np.linalg.norm(slopes, axis=0)[1:-1, 1:-1, 1:-1], 1)
             least = np.sort(steepness, axis=None)[-min(points, image.size // 3)]
             mask = (steepness > least).astype(np.uint8)
@@ -114,7 +113,7 @@ def _blurred(volume: Volume, sigma_mm: Floats) -> Image:
     """Blurred, and scaled to its dark and bright levels, since mean squares allows for no gain."""
     from scipy import ndimage
 
-    sigmas = _SHARPER * sigma_mm / np.linalg.norm(volume.affine[:3, :3], axis=0)
+    sigmas = _SHARPER * sigma_mm / volume.voxel_mm
     image: Image = ndimage.gaussian_filter(volume.data / volume.data.max(), sigmas)
     image -= np.percentile(image, 10)
     # Unlike a high percentile, this level does not depend on how much air is in view.

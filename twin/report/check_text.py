@@ -3,7 +3,7 @@
 from typing import Any
 
 from twin.report.console import print_table, say
-from twin.report.wording import clock, count, fact_rows
+from twin.report.wording import FACT_HEADER, clock, count, fact_rows
 from twin.scenario.yaml_loader import dump_yaml
 
 
@@ -26,7 +26,7 @@ def print_check(found: dict[str, Any]) -> None:
 
 def print_facts(facts: dict[str, Any]) -> None:
     """A sequence's labelled values."""
-    print_table(fact_rows(facts), ["Sequence key", "Value", "Label", "Source"])
+    print_table(fact_rows(facts), FACT_HEADER)
 
 
 def _timing_rows(found: dict[str, Any]) -> list[tuple[str, str]]:

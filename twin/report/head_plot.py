@@ -10,7 +10,7 @@ from matplotlib.patches import Patch, Rectangle
 
 from twin.anatomy.head import TISSUES
 from twin.anatomy.preview import HeadPreview
-from twin.report.plots import BLUE, GREEN, GREY, PINK, YELLOW, new_figure
+from twin.report.plots import BLUE, GREEN, GREY, PINK, YELLOW, name_sides, new_figure
 
 _TISSUES = {
     "fat": ("Fat", YELLOW),
@@ -19,7 +19,6 @@ _TISSUES = {
     "csf": ("CSF", BLUE),
     "other": ("Other", "#6b4a3f"),
 }
-_ENDS = ("LR", "PA", "IS")
 
 
 def plot_head(
@@ -45,11 +44,7 @@ def plot_head(
             axes.add_patch(
                 Rectangle(corner, width, height, fill=False, ec=colour, ls=style, lw=1.4)
             )
-        places = ((0.04, 0.5), (0.96, 0.5), (0.5, 0.035), (0.5, 0.96))
-        for letter, (x, y) in zip(_ENDS[across] + _ENDS[up], places, strict=True):
-            axes.text(
-                x, y, letter, color="white", ha="center", va="center", transform=axes.transAxes
-            )
+        name_sides(axes, normal, color="white")
         limits = (-reach_mm, reach_mm)
         axes.set(title=title, xlim=limits, ylim=limits, facecolor="black")
         axes.set(xlabel=f"{'xyz'[across]} (mm)", ylabel=f"{'xyz'[up]} (mm)")

@@ -11,10 +11,9 @@ from motion_models.poses import Floats
 from twin.anatomy.grid import Image
 from twin.imaging.result import PLANE_AXES, Planes
 from twin.imaging.sampling import MIN_VOXELS
-from twin.report.plots import BLUE, GREY, INK, RED, WIDTH_INCHES, YELLOW, new_figure
+from twin.report.plots import BLUE, GREY, INK, RED, WIDTH_INCHES, YELLOW, name_sides, new_figure
 from twin.scanner.record import DUMMY, ScanRecord
 
-_ENDS = ("LR", "PA", "IS")
 _LONGEST_NAME = 18
 _GAIN = 4
 
@@ -65,19 +64,7 @@ def _size_mm(planes: Planes, name: str) -> Floats:
 def _show(axes: Axes, planes: Planes, name: str, values: Image, white: float) -> AxesImage:
     width_mm, height_mm = _size_mm(planes, name)
     axes.set(xticks=[], yticks=[], frame_on=False)
-    across, up = (_ENDS[axis] for axis in range(3) if axis != PLANE_AXES[name])
-    places = ((0.04, 0.5), (0.96, 0.5), (0.5, 0.045), (0.5, 0.945))
-    for letter, (x, y) in zip(across + up, places, strict=True):
-        axes.text(
-            x,
-            y,
-            letter,
-            color=YELLOW,
-            size=7,
-            ha="center",
-            va="center",
-            transform=axes.transAxes,
-        )
+    name_sides(axes, PLANE_AXES[name], color=YELLOW, size=7)
     extent = (0, width_mm, 0, height_mm)
     return axes.imshow(
         values.T, "gray", vmin=0, vmax=white, origin="lower", extent=extent, interpolation="none"

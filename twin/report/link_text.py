@@ -2,8 +2,8 @@
 
 import json
 
-from twin.report.study_text import Summary, number
-from twin.report.wording import millimetres
+from twin.report.study_text import Summary
+from twin.report.wording import millimetres, number
 
 
 def link_warnings(s: Summary) -> list[str]:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
@@ -41,6 +42,14 @@ def plot_style() -> Iterator[None]:
 def new_figure(height_inches: float) -> Figure:
     """A figure as wide as the page. It needs no pyplot and no display."""
     return Figure(figsize=(WIDTH_INCHES, height_inches), layout="constrained")
+
+
+def name_sides(axes: Axes, normal: int, **style: Any) -> None:
+    """Put L, R, P, A, I or S at each edge of the plane that cuts this axis."""
+    letters = "".join(ends for axis, ends in enumerate(("LR", "PA", "IS")) if axis != normal)
+    places = (0.04, 0.5), (0.96, 0.5), (0.5, 0.045), (0.5, 0.945)
+    for letter, (x, y) in zip(letters, places, strict=True):
+        axes.text(x, y, letter, ha="center", va="center", transform=axes.transAxes, **style)
 
 
 def svg_of(figure: Figure) -> bytes:

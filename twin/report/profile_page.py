@@ -12,8 +12,8 @@ from twin.report.link_text import link_rows, link_warnings
 from twin.report.page import Page, Plot, Section, Table, write_page
 from twin.report.plots import new_figure
 from twin.report.study_plots import log_if_wide
-from twin.report.study_text import Summary, number
-from twin.report.wording import millimetres
+from twin.report.study_text import Summary
+from twin.report.wording import millimetres, number
 from twin.scenario.yaml_loader import dump_yaml
 from twin.studies.profile import LATENCY_LOG, STAND_IN
 

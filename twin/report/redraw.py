@@ -1,22 +1,30 @@
 """Draws saved results again, whichever command wrote them."""
 
+import zlib
+from collections.abc import Callable
+from gzip import BadGzipFile
 from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
 
 from twin.errors import InputError
 from twin.report.profile_page import write_profile_report
-from twin.report.rowpair import write_rowpair_report
+from twin.report.rowpair_benchmark import write_benchmark_report
+from twin.report.rowpair_correction import write_correction_report
 from twin.report.run_page import write_run_report
 from twin.report.study_page import write_study_report
-from twin.results import SUMMARY, read_summary
+from twin.results import read_summary
 from twin.run_folder import read_run
 
-_FROM_SUMMARY = {
+_DAMAGE = FileNotFoundError, ValueError, KeyError, EOFError, BadGzipFile, BadZipFile, zlib.error
+_WRITERS: dict[str, Callable[[dict[str, Any], Path], None]] = {
+    "run": lambda _, folder: write_run_report(read_run(folder), folder),
     "compare": write_study_report,
     "sweep": write_study_report,
     "size": write_study_report,
     "profile": write_profile_report,
-    "rowpair benchmark": write_rowpair_report,
-    "rowpair correct": write_rowpair_report,
+    "rowpair benchmark": write_benchmark_report,
+    "rowpair correct": write_correction_report,
 }
 
 
@@ -24,12 +32,10 @@ def redraw(folder: Path) -> None:
     """Replace the folder's report and plots."""
     summary = read_summary(folder)
     command = str(summary.get("command"))
-    if command == "run":
-        write_run_report(read_run(folder), folder)
-    elif command not in _FROM_SUMMARY:
+    if command not in _WRITERS:
         raise InputError(f"{folder}: the results of `twin {command}` cannot be drawn again")
-    else:
-        try:
-            _FROM_SUMMARY[command](summary, folder)
-        except KeyError as error:
-            raise InputError(f"{folder / SUMMARY} is damaged: it lacks {error}") from error
+    try:
+        _WRITERS[command](summary, folder)
+    except _DAMAGE as error:
+        cause = f"they lack {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{folder}: these results are damaged or incomplete: {cause}") from error

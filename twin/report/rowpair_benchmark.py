@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from twin.report.console import print_table, say
 from twin.report.page import Page, Plot, Section, Table, write_page
 from twin.report.plots import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, new_figure
 
@@ -35,7 +36,7 @@ _NAVIGATOR_MM = 0.1
 """About the median error of the `iterative` registration; see docs/navigators.md."""
 
 
-def benchmark_verdict(summary: dict[str, Any]) -> str:
+def _verdict(summary: dict[str, Any]) -> str:
     """Whether rows could stand in for a navigator."""
     drift_mm = summary["drift"]["colin27"]["slight"]["window"]["score_mm"][-1]
     return (
@@ -45,7 +46,7 @@ def benchmark_verdict(summary: dict[str, Any]) -> str:
     )
 
 
-def error_table(summary: dict[str, Any]) -> Table:
+def _error_table(summary: dict[str, Any]) -> Table:
     """Errors at the centre and the edge, with the thesis's in brackets."""
 
     def cell(dataset: str, estimator: str) -> str:
@@ -60,6 +61,13 @@ def error_table(summary: dict[str, Any]) -> Table:
         [title, *(cell(name, each) for each in _ESTIMATORS)] for name, title in _DATASETS.items()
     ]
     return Table(rows, ["Data", *(title for title, _ in _ESTIMATORS.values())])
+
+
+def print_benchmark(summary: dict[str, Any]) -> None:
+    """The errors and the verdict, in the terminal."""
+    table = _error_table(summary)
+    print_table(table.rows, table.header, "Error in degrees, centre / edge (the thesis's)")
+    say(_verdict(summary))
 
 
 def write_benchmark_report(summary: dict[str, Any], folder: Path) -> None:
@@ -79,7 +87,7 @@ def write_benchmark_report(summary: dict[str, Any], folder: Path) -> None:
         Section(
             "Centre / edge",
             "In degrees, with the thesis's figures in brackets.",
-            table=error_table(summary),
+            table=_error_table(summary),
         ),
         Section(
             "The single network's shifts and uncertainty",
@@ -107,7 +115,7 @@ def write_benchmark_report(summary: dict[str, Any], folder: Path) -> None:
     ]
     page = Page(
         title="Motion from pairs of k-space rows",
-        verdict=benchmark_verdict(summary),
+        verdict=_verdict(summary),
         sections=sections,
         warnings=[QUICK_WARNING] if summary["quick"] else [],
         headlines=[

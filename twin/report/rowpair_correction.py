@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from twin.report.console import print_table, say
 from twin.report.page import Page, Plot, Section, Table, write_page
 from twin.report.plots import BLUE, GREY, ORANGE, RED, new_figure
 from twin.report.wording import count, millimetres
@@ -16,7 +17,7 @@ _AXES = {"rz_deg": "Turn, deg", "x_mm": "Along a row, mm", "y_mm": "Across the r
 _RUNS_SHOWN = 8
 
 
-def correction_verdict(summary: dict[str, Any]) -> str:
+def _verdict(summary: dict[str, Any]) -> str:
     """Which image was kept, and why."""
     gain, needed = summary["sharpness_gain"], summary["sharpness_gain_needed"]
     if summary["kept"] == "original":
@@ -51,7 +52,7 @@ def correction_warnings(summary: dict[str, Any]) -> list[str]:
     return warnings
 
 
-def correction_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
+def _rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
     """The main figures."""
     rows = summary["rows_to_reacquire"]
     return [
@@ -65,6 +66,12 @@ def correction_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
+def print_correction(summary: dict[str, Any]) -> None:
+    """The verdict and the main figures, in the terminal."""
+    say(_verdict(summary), "bold")
+    print_table(_rows(summary))
+
+
 def write_correction_report(summary: dict[str, Any], folder: Path) -> None:
     """Draw the report from the folder's files."""
     motion = pd.read_csv(folder / MOTION)
@@ -74,7 +81,7 @@ def write_correction_report(summary: dict[str, Any], folder: Path) -> None:
     page = Page(
         title="Motion correction from k-space rows",
         subtitle=", ".join(summary["inputs"]),
-        verdict=correction_verdict(summary),
+        verdict=_verdict(summary),
         warnings=correction_warnings(summary),
         headlines=[
             (summary["kept"], "image kept"),
@@ -93,7 +100,7 @@ def write_correction_report(summary: dict[str, Any], folder: Path) -> None:
                 " starts the search, and drifts even on a still scan. Shaded rows are flagged.",
                 Plot("motion", lambda: _plot_motion(motion, summary["threshold_mm"])),
             ),
-            Section("Figures", table=Table(correction_rows(summary))),
+            Section("Figures", table=Table(_rows(summary))),
         ],
     )
     write_page(page, folder)

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from twin.pipeline import Run, planes_of
 from twin.report import run_plots
 from twin.report.head_plot import plot_head
 from twin.report.page import Page, Plot, Section, Table, write_page
 from twin.report.run_text import figure_rows, verdict, warnings
 from twin.report.snapshot_plot import plot_snapshot
 from twin.report.timing_plot import plot_shot
-from twin.report.wording import fact_rows, millimetres
+from twin.report.wording import FACT_HEADER, fact_rows, millimetres
+from twin.run_result import Run
 from twin.scenario.yaml_loader import dump_yaml
 
 
@@ -42,7 +42,7 @@ def _image_plots(run: Run) -> list[Section]:
         return []
     from twin.report.image_plots import plot_csf, plot_images
 
-    reference, planes = planes_of(run)
+    reference, planes = run.image.reference_planes, run.image.planes
     name = (
         run.scenario["policy"]["kind"] + ", retrospective" * run.scenario["image"]["retrospective"]
     )
@@ -105,7 +105,7 @@ def _plots(run: Run) -> list[Section]:
 
 def _small_print(run: Run) -> list[Section]:
     s = run.summary
-    values = Table(fact_rows(s["sequence_values"]), ["Sequence key", "Value", "Label", "Source"])
+    values = Table(fact_rows(s["sequence_values"]), FACT_HEADER)
     return [
         Section("Figures", table=Table(figure_rows(s))),
         Section("Assumptions", bullets=s["assumptions"], table=values),

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from twin.pipeline import Run
 from twin.report.console import print_table, say
 from twin.report.wording import clock, count, millimetres
+from twin.run_result import Run
 
 BUDGET_CAUSES = {
     "not_applied": "estimates that were not applied",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from twin.report import study_text
+from twin.report import study_verdict
 from twin.report.study_text import Summary
 from twin.report.wording import count
 from twin.studies.statistics import MIN_SUBJECTS
@@ -78,4 +78,4 @@ def _warnings(s: Summary) -> list[str]:
         "from the rest.": s["uncounted_scans"],
         "The scenario's arms were not applied; size one with --arm.": s["unused_arms"],
     }
-    return [note for note, holds in notes.items() if holds] + study_text.warnings(s)
+    return [note for note, holds in notes.items() if holds] + study_verdict.warnings(s)

@@ -8,7 +8,8 @@ import numpy as np
 from twin.report import study_plots, sweep_plots
 from twin.report.page import Page, Plot, Section, Table, write_page
 from twin.report.size_text import ms, percent
-from twin.report.study_text import Summary, change_text, name_of, number, overview, population
+from twin.report.study_text import Summary, change_text, name_of, overview, population
+from twin.report.wording import number
 from twin.studies.gallery import Gallery
 from twin.studies.study import cells_of
 

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 
 from twin.report.plots import COLOURS, GREY, INK, new_figure
 from twin.report.study_plots import LABELS, column, log_if_wide, short
-from twin.report.study_text import Cell, Summary, number, value_text
+from twin.report.study_text import Cell, Summary, value_text
+from twin.report.wording import number
 from twin.studies.study import OVERHEAD, RESIDUAL
 from twin.studies.tables import MISFIT
 

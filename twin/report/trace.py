@@ -4,13 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import twin
 from motion_models.file import MotionFile
-from motion_models.poses import Floats, to_euler
-from motion_models.readers.twin import HEADER
-from motion_models.statistics import series
+from motion_models.statistics import figures_of
 from twin.report.console import print_table, say
 from twin.results import FORMAT
 
@@ -26,36 +22,15 @@ AXES = ("right", "forward", "up", "nose up", "crown right", "nose left")
 
 
 def summarise_trace(motion: MotionFile) -> dict[str, Any]:
-    """What `twin trace --json` prints. A measure that the trace is too short for is null."""
-    found = motion.read()
-    measures = series(found)
-    six = to_euler(found.trace.poses) + 0.0
-    in_5_s = measures["step_in_5_s_mm"]
+    """What `twin trace --json` prints."""
     return {
         "format": FORMAT,
         "version": twin.__version__,
         "file": str(motion.path),
         "file_format": motion.file_format,
-        "samples": len(six),
-        "duration_s": found.trace.duration_s,
-        "interval_s": found.interval_s,
-        "dropouts": len(found.dropouts_s),
-        "bridged_s": float(found.dropouts_s.sum()),
-        **{name: _spread(values) for name, values in measures.items()},
-        "steps_in_5_s_over_1_mm_percent": 100 * float(np.mean(in_5_s > 1)) if len(in_5_s) else None,
-        "ranges": {
-            name: [float(values.min()), float(values.max())]
-            for name, values in zip(HEADER[1:], six.T, strict=True)
-        },
+        **figures_of(motion.read()),
         "assumptions": motion.assumptions(),
     }
-
-
-def _spread(values: Floats) -> dict[str, float] | None:
-    if not len(values):
-        return None
-    median, p95, most = np.percentile(values, [50, 95, 100]).tolist()
-    return {"mean": float(values.mean()), "median": median, "p95": p95, "max": most}
 
 
 def print_trace(summary: Mapping[str, Any], written: Sequence[Path]) -> None:

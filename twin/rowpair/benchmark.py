@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-import twin
 from motion_models.poses import Floats
-from twin.results import FORMAT
+from twin.results import heading
 from twin.rowpair import experiments, thesis
 from twin.rowpair.datasets import Dataset, Sizes
 from twin.rowpair.estimator import Estimator, Steps
@@ -22,7 +21,6 @@ from twin.rowpair.single import SingleNetwork
 from twin.rowpair.trials import ROWS, Movement
 from twin.threads import one_thread
 
-COMMAND = "rowpair benchmark"
 EDGES = (0, SIZE - 2)
 
 _MOVEMENTS: tuple[Movement, ...] = ("still", "slight", "turn-and-shift")
@@ -93,9 +91,7 @@ def run_benchmark(
         times = {name: experiments.pair_ms(each, 2, 100) for name, each in timed.items()}
         times["single-whole-scan"] = experiments.pair_ms(network, SIZE, 10)
     return {
-        "format": FORMAT,
-        "version": twin.__version__,
-        "command": COMMAND,
+        **heading("rowpair benchmark"),
         "quick": plan == QUICK,
         "plan": asdict(plan),
         "errors": found,

@@ -1,35 +1,30 @@
 """The files of one correction."""
 
-import hashlib
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-import twin
-from twin.results import FORMAT, write_csv, write_summary
-from twin.rowpair.correction import Correction
+from twin.results import heading, sha256_of, write_csv, write_summary
 from twin.rowpair.planar import TURN
 from twin.rowpair.scan import Scan
 
-COMMAND = "rowpair correct"
+if TYPE_CHECKING:  # A report reads these files without loading PyTorch.
+    from twin.rowpair.correction import Correction
+
 MOTION, CORRECTED, ORIGINAL = "motion.csv", "corrected.npy", "original.npy"
 
 _AXES = ("x_mm", "y_mm", "rz_deg")
 
 
 def write_correction(
-    correction: Correction, scan: Scan, source: Path, threshold_mm: float, folder: Path
+    correction: "Correction", scan: Scan, source: Path, threshold_mm: float, folder: Path
 ) -> dict[str, Any]:
     """Write everything but the report, and return the summary."""
-    with source.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
     summary = {
-        "format": FORMAT,
-        "version": twin.__version__,
-        "command": COMMAND,
-        "inputs": {source.name: digest},
+        **heading("rowpair correct"),
+        "inputs": {source.name: sha256_of(source)},
         "shape": list(scan.kspace.shape),
         "fov_mm": scan.fov_mm[0],
         "phase_fov_mm": scan.fov_mm[1],
@@ -51,7 +46,7 @@ def write_correction(
     return summary
 
 
-def _motion_table(correction: Correction) -> pd.DataFrame:
+def _motion_table(correction: "Correction") -> pd.DataFrame:
     def named(prefix: str, values: np.ndarray) -> dict[str, np.ndarray]:
         return {prefix + axis: column for axis, column in zip(_AXES, values.T, strict=True)}
 

@@ -64,8 +64,7 @@ class Slice:
 
 def flat_grid(shape: tuple[int, ...], voxel: tuple[float, float]) -> Grid:
     """A grid `[x, y]`, one voxel of unit thickness deep, with voxel `shape // 2` at the origin."""
-    voxels = np.array([*voxel, 1.0])
-    return Grid((*shape, 1), voxels, -voxels * (np.array([*shape, 1]) // 2))
+    return Grid.about_origin((*shape, 1), np.array([*voxel, 1.0]))
 
 
 def row_encoding(grid: Grid, kx: Floats, ky: Floats, poses: Floats) -> Encoding:

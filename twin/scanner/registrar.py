@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
 import simpy
 
 from twin.errors import RunError
@@ -40,7 +39,7 @@ class Registrar:
         self._busy = navigator is not None
         if navigator is not None:
             navigator.registration_start_us = int(self.env.now)
-            result = _checked(self.registration.register(navigator))
+            result = self.registration.register(navigator).checked()
             done = self.env.timeout(self.recon_us + self._latency_us(result))
             done.callbacks.append(lambda _: self._finish(navigator, result))
 
@@ -56,10 +55,3 @@ class Registrar:
         if not 0 <= latency_ms < math.inf:
             raise RunError(f"the latency model gave {latency_ms} ms")
         return round(1000 * latency_ms)
-
-
-def _checked(result: Result) -> Result:
-    """A pose that is not finite would poison every later FOV."""
-    if result.pose is None or math.isfinite(np.vdot(result.pose, result.pose)):
-        return result
-    return replace(result, pose=None, failure="the pose is not finite")

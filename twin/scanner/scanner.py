@@ -4,14 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import simpy
 
-from motion_models.poses import Pose, identity, mean_pose
+from motion_models.poses import Pose, identity, is_rigid, mean_pose
 from policies.policy import Estimate, Policy, ScanPlan
 from sequences.timing import ShotTiming
 from twin.acquisition.navigator import Volume
 from twin.errors import RunError
-from twin.registration.interface import Latency, Registration, Result
+from twin.registration.interface import NEARLY_RIGID, Latency, Registration, Result
 from twin.scanner.clock import EndOfInstant, Process
 from twin.scanner.ledger import Ledger
 from twin.scanner.navigators import MovingHead, PlayedNavigator
@@ -171,15 +172,18 @@ class Scanner:
             self._failures_in_a_row = 0
             # Rounding would build up in a pose that is fed back, so make it rigid again.
             navigator.estimate = mean_pose(navigator.fov.dot(result.pose))
-            self._act(navigator, Estimate(navigator.estimate, navigator.middle_us / 1e6))
+            self._act(navigator, Estimate(navigator.estimate.copy(), navigator.middle_us / 1e6))
 
     def _act(self, navigator: PlayedNavigator, estimate: Estimate) -> None:
         self._newest_estimate = navigator.index
         trains = self.ledger.judge(navigator.start_us, self.now_us)
-        decision = self.policy.decide(estimate, self._fov, trains)
+        # A policy may change its arrays in place, and the record must not follow.
+        decision = self.policy.decide(estimate, self._fov.copy(), trains)
         if decision.fov is not None:
-            self._fov = decision.fov
-            self.updates.append((self.now_us, decision.fov))
+            if not is_rigid(decision.fov, NEARLY_RIGID):
+                raise RunError("the policy's FOV is no rigid pose; give a 4 × 4 array, or None")
+            self._fov = np.array(decision.fov, dtype=np.float64)
+            self.updates.append((self.now_us, self._fov))
         for train in decision.condemned:
             self.ledger.condemn(train)
 

@@ -1,4 +1,4 @@
-"""Which keys exist where, for the messages that suggest one."""
+"""Which keys exist where, and the words that they take."""
 
 from collections.abc import Iterator
 from typing import Any, get_args
@@ -16,17 +16,33 @@ _DEEPEST = 4
 def known_keys() -> dict[KeyPath, list[str]]:
     """Every key's path, with the kinds of its section that have it. List indices are left out."""
     found: dict[KeyPath, list[str]] = {}
-
-    def visit(kind: str, model: type[BaseModel], path: KeyPath) -> None:
-        for name, field in model.model_fields.items():
-            kinds = found.setdefault((*path, name), [])
-            if kind not in kinds:
-                kinds.append(kind)
-                for inner in models_of(field) if len(path) < _DEEPEST else ():
-                    visit(*inner, (*path, name))
-
-    visit("", Scenario, ())
+    for path, kind, _ in _fields("", Scenario, (), set()):
+        found.setdefault(path, []).append(kind)
     return found
+
+
+def known_words() -> dict[str, set[str]]:
+    """By each key's own name, the fixed words that it takes anywhere."""
+    found: dict[str, set[str]] = {"image": {"none"}, "fallback": {"none"}}
+    for path, _, field in _fields("", Scenario, (), set()):
+        found.setdefault(path[-1], set()).update(_words_in(field.annotation))
+    return found
+
+
+def _fields(
+    kind: str, model: type[BaseModel], path: KeyPath, seen: set[tuple[KeyPath, str]]
+) -> Iterator[tuple[KeyPath, str, FieldInfo]]:
+    for name, field in model.model_fields.items():
+        if ((*path, name), kind) not in seen:
+            seen.add(((*path, name), kind))
+            yield (*path, name), kind, field
+            for inner in models_of(field) if len(path) < _DEEPEST else ():
+                yield from _fields(*inner, (*path, name), seen)
+
+
+def _words_in(hint: Any) -> Iterator[str]:
+    for part in get_args(hint):
+        yield from [part] if isinstance(part, str) else _words_in(part)
 
 
 def models_of(field: FieldInfo) -> Iterator[tuple[str, type[BaseModel]]]:

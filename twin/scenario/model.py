@@ -23,7 +23,9 @@ from twin.kinds import Kinds
 from twin.registration import kinds as registrations
 from twin.registration import latency as latencies
 from twin.registration.settings import RegistrationSettings
+from twin.results import sha256_of
 from twin.scanner.scanner import FailureRule, LateRule
+from twin.threads import one_thread
 
 MAX_SUBJECTS = 1_000_000
 
@@ -103,6 +105,23 @@ class Scenario(Settings):
             after_delay_us=to_us(self.navigator.after_delay_ms),
             stretch=self.when_too_long == "stretch",
         )
+
+    def check_image(self) -> None:
+        """Raises SequenceError for an image that cannot be made, before anything is scanned."""
+        if self.image:
+            from twin.imaging.plan import check_head, plan_image
+
+            check_head(self.head.load())
+            with one_thread():
+                plan_image(self.sequence.protocol(), self.image)
+
+    def sequence_values(self) -> dict[str, dict[str, Any]]:
+        """Each value of the sequence with its label and source, as plain data."""
+        return {key: vars(fact) for key, fact in self.sequence.facts().items()}
+
+    def input_hashes(self) -> dict[str, str]:
+        """The SHA-256 of each input file."""
+        return {str(path): sha256_of(path) for path in self.input_files()}
 
     def input_files(self) -> Iterator[Path]:
         yield from self.sequence.input_files()

@@ -1,6 +1,5 @@
 """Users' own kinds: settings classes from a Python file, or from an installed package."""
 
-import hashlib
 import inspect
 import sys
 import traceback
@@ -11,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from twin.errors import InputError
-from twin.kinds import PLUGIN_PREFIX
+from twin.plugin_modules import is_plugin_file, module_name
 from twin.scenario.model import SECTIONS
 
 ENTRY_POINT_GROUP = "pmc_twin.plugins"
@@ -30,20 +29,20 @@ def load_plugins(paths: Iterable[str | Path] = ()) -> None:
 
 def load_plugin_code(code: bytes, name: str) -> None:
     """Add the kinds of one file's bytes. The same bytes run only once in a process."""
-    module_name = PLUGIN_PREFIX + hashlib.sha256(code).hexdigest()[:16]
-    if module_name not in sys.modules:
-        module = sys.modules[module_name] = ModuleType(module_name)
+    key = module_name(code)
+    if key not in sys.modules:
+        module = sys.modules[key] = ModuleType(key)
         module.__file__ = name
         try:
             exec(compile(code, name, "exec"), vars(module))
         except Exception as error:
-            del sys.modules[module_name]
+            del sys.modules[key]
             lines = [
                 f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == name
             ]
             where = f"{name}, line {lines[-1]}" if lines else name
             raise InputError(f"{where}: {type(error).__name__}: {error}") from error
-    _add_kinds(sys.modules[module_name], name)
+    _add_kinds(sys.modules[key], name)
 
 
 @cache
@@ -74,6 +73,6 @@ def _add_kinds(plugin: ModuleType | type, name: str) -> None:
         if not isinstance(kind, str) or kind != kind.lower():
             raise InputError(f'{name}: {model.__name__} needs a lower-case `kind: str = "name"`')
         taken = kinds.table.get(kind, model)
-        if taken is not model and not taken.__module__.startswith(PLUGIN_PREFIX):
+        if taken is not model and not is_plugin_file(taken.__module__):
             raise InputError(f"{name}: the kind '{kind}' exists already; give it another name")
         kinds.table[kind] = model

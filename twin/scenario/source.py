@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from pydantic import ValidationError
 
 from sequences.errors import SequenceError
 from twin.errors import InputError
-from twin.scenario.keys import known_keys
+from twin.scenario.letter_case import folded
 from twin.scenario.messages import explain
 from twin.scenario.model import Scenario
 from twin.scenario.overrides import override, parse_assignments
@@ -64,7 +63,7 @@ class Source:
         origins: dict[KeyPath, str] | None = None,
     ) -> "Source":
         """Keys as a file would hold them. Paths in them are relative to `folder`."""
-        source = cls(name, folder or Path.cwd(), override({}, _folded(keys, name)), origins or {})
+        source = cls(name, folder or Path.cwd(), override({}, folded(keys, name)), origins or {})
         source._check_sequence_is_named(source.keys, ())
         return source
 
@@ -75,7 +74,7 @@ class Source:
         source = self
         for key, value in changes:
             origin = "override" if is_mapping and option == "--set" else option
-            change = _from_here(_folded({key: value}, origin), self.folder)
+            change = _from_here(folded({key: value}, origin), self.folder)
             source = source._changed(change, {_split((key,)): origin})
         return source
 
@@ -165,28 +164,6 @@ def source_of(
 
 def _split(path: KeyPath) -> KeyPath:
     return tuple(".".join(path).lower().split("."))
-
-
-@cache
-def _key_names() -> frozenset[str]:
-    return frozenset(path[-1] for path in known_keys())
-
-
-def _folded(value: Any, name: str, is_arms: bool = False) -> Any:
-    """Plain data in which the product's own keys are in lower case. Arms keep their names."""
-    if isinstance(value, list | tuple):
-        return [_folded(entry, name) for entry in value]
-    if not isinstance(value, Mapping):
-        return value
-    folded = {}
-    for written, entry in value.items():
-        key = str(written)
-        if not is_arms and key != key.lower() and set(_split((key,))) <= _key_names():
-            key = key.lower()
-        if key in folded:
-            raise InputError(f"{name}: the key {key} is given twice; remove one")
-        folded[key] = _folded(entry, name, key == "arms" and not is_arms)
-    return folded
 
 
 def _from_here(changes: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -19,7 +19,9 @@ def motion_files(scenario: Scenario) -> list[Path]:
     # Brackets in the name of a folder that exists are not a pattern.
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     matches = folder.glob(str(path.absolute().relative_to(folder)))
-    files = sorted(file for file in matches if file.is_file() and not file.name.startswith("."))
+    files = sorted(file for file in matches if not file.name.startswith("."))
+    is_vnav = getattr(scenario.motion, "format", None) == "vnav"
+    files = [file for file in files if file.is_file() or (is_vnav and file.is_dir())]
     if not files:
         raise InputError(f"motion.path: no file matches {path}")
     return files

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from twin.pipeline import planes_of, run_scan
+from twin.pipeline import run_scan
 from twin.studies.plan import Plan
 from twin.studies.tables import Figures
 
@@ -69,4 +69,9 @@ def gallery_of(plan: Plan, figures: Figures) -> Gallery | None:
     if not len(whole):
         return None
     subject = int(whole[(len(whole) - 1) // 2])
-    return Gallery(subject, {arm: planes_of(run_scan(plan.scenario(arm, subject))) for arm in arms})
+    planes = {
+        arm: (image.reference_planes, image.planes)
+        for arm in arms
+        if (image := run_scan(plan.scenario(arm, subject)).image)
+    }
+    return Gallery(subject, planes)

@@ -17,6 +17,7 @@ from twin.registration.latency_log import read_latency_log
 from twin.scenario.model import Scenario
 from twin.studies import backlog
 from twin.studies.statistics import MIN_SUBJECTS, mean_intervals, quantile_bound, sample_needed
+from twin.studies.timeouts import refuse_past_timeout
 
 Quantiles = Callable[[Floats], Floats]
 
@@ -94,12 +95,14 @@ def needed(scenario: Scenario, goal: Goal, scans_ms: list[Floats]) -> Need:
     quantiles = stated or sampled_quantiles(np.concatenate(scans_ms))
     share = goal.share_of_results(trains)
     alone_ms = _at(quantiles, share) if stated else simulated_lead_ms(goal, scans_ms)
+    refuse_past_timeout(scenario, alone_ms)
     lead_ms = _with_backlog(scenario, goal, quantiles, trains, alone_ms)
     has_backlog = lead_ms > alone_ms
     # The subjects are a sample too, and others may need more repeats.
     most = np.nan_to_num(mean_intervals(trains[:, None], 2 * goal.confidence - 1)[1, 0])
     share = goal.share_of_results(trains * max(1, most / trains.mean()))
     if stated and not isinstance(latency, LoggedLatency):
+        refuse_past_timeout(scenario, _at(stated, share))
         bound_ms = max(lead_ms, _at(stated, share))
         return Need(whole_us(lead_ms), whole_us(bound_ms), "closed form", has_backlog=has_backlog)
 
@@ -112,6 +115,7 @@ def needed(scenario: Scenario, goal: Goal, scans_ms: list[Floats]) -> Need:
     bound = quantile_bound(sample, share, goal.confidence)
     if bound is not None and not stated and goal.per == "train":
         bound = _bound_over_subjects(goal, scans_ms, bound)
+    refuse_past_timeout(scenario, 0 if has_backlog else bound or 0)
     return Need(
         whole_us(lead_ms),
         None if bound is None else whole_us(max(bound, lead_ms)),

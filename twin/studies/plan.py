@@ -12,9 +12,8 @@ import numpy as np
 
 import twin
 from twin.chance import Purpose, stream
-from twin.check import check
+from twin.check import check_one
 from twin.errors import InputError
-from twin.pipeline import input_hashes
 from twin.scenario.model import Scenario
 from twin.scenario.source import Source
 from twin.scenario.subjects import for_subject, motion_files
@@ -88,7 +87,8 @@ class Plan:
     def heads(self, cell: int) -> int:
         """How many different movements the subjects have among them."""
         if files := self.traces[cell][: self.subjects]:
-            return len({self.inputs[str(file)] for file in files})
+            motions = (self.scenario(cell, subject).motion for subject in range(len(files)))
+            return len({tuple(self.inputs[str(p)] for p in m.input_files()) for m in motions})
         scenario, times_s = self.cells[cell].scenario, np.linspace(0, 600, 101)
         poses = (
             scenario.motion.build(stream(scenario.seed, subject, Purpose.MOTION)).poses(times_s)
@@ -122,7 +122,7 @@ def plan_of(cells: Sequence[Cell], with_delays: bool = False) -> Plan:
             scenario = for_subject(cell.scenario, subject, paths)
             scenario.motion.build(stream(0, 0, Purpose.MOTION))
             if not inputs.keys() >= set(map(str, scenario.input_files())):
-                inputs |= input_hashes(scenario)
+                inputs |= scenario.input_hashes()
         seen.add(motion)
         _check_as_a_worker_would(for_subject(cell.scenario, 0, paths), cell.source.name)
     plugins = plugins_of(cell.scenario for cell in cells)
@@ -154,7 +154,5 @@ def _count_subjects(cell: Cell, file_counts: list[int]) -> int:
 
 def _check_as_a_worker_would(scenario: Scenario, name: str) -> None:
     keys = scenario.resolved()
-    source = Source.of(keys, name)
-    if check(source)["scenario"] != keys:
+    if check_one(Source.of(keys, name), connect=True)["scenario"] != keys:
         raise InputError(f"{name}: a plug-in's settings change when they are read a second time")
-    scenario.registration.build(stream(0, 0, Purpose.NAVIGATOR_NOISE))  # A server must answer.

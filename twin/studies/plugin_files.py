@@ -1,6 +1,5 @@
 """The plug-ins that a study uses: workers need their code, and results their hashes."""
 
-import hashlib
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,7 +7,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from twin.errors import InputError
-from twin.kinds import PLUGIN_PREFIX
+from twin.plugin_modules import file_of, is_plugin_file
+from twin.results import sha256_of
 
 _OURS = ("twin", "motion_models", "sequences", "policies")
 
@@ -23,14 +23,10 @@ def plugins_of(scenarios: Iterable[BaseModel]) -> tuple[dict[str, bytes], dict[s
                 "a kind that is defined in a script or a notebook cannot reach the workers; "
                 "move it to a file of its own, and name that file in `plugins`"
             )
-        code = Path(path).read_bytes()
-        digest = hashlib.sha256(code).hexdigest()
-        if not module.startswith(PLUGIN_PREFIX):
-            hashes[module] = digest
-        elif digest.startswith(module.removeprefix(PLUGIN_PREFIX)):
-            files[path], hashes[path] = code, digest
+        if is_plugin_file(module):
+            files[path], hashes[path] = file_of(module)[1], sha256_of(Path(path))
         else:
-            raise InputError(f"{path} has changed since it was loaded; name it in `plugins` again")
+            hashes[module] = sha256_of(Path(path))
     return files, hashes
 
 

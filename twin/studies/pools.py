@@ -11,6 +11,7 @@ from time import monotonic
 from typing import Any
 
 from twin.errors import InputError, RunError
+from twin.extras import require
 from twin.studies.batch import Batch, Scanned, read_input
 from twin.studies.crew import dismiss_workers, scan_on_worker, scan_with_contents
 from twin.studies.scanning import scan_batch
@@ -80,13 +81,10 @@ class Cluster(Pool):
 
     def __init__(self, address: str) -> None:
         super().__init__()
-        try:
-            from distributed import Client
-            from distributed.comm.addressing import get_address_host_port
-        except ImportError as error:
-            raise InputError(
-                '--scheduler needs the extra "cluster"; in the clone: pip install ".[cluster]"'
-            ) from error
+        require("--scheduler")
+        from distributed import Client
+        from distributed.comm.addressing import get_address_host_port
+
         try:
             get_address_host_port(address, strict=False)
         except ValueError as error:

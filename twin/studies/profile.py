@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import twin
 from motion_models.poses import Floats, Pose, from_vector, identity, to_vector
 from motion_models.scores import RADIUS_MM, score
-from sequences.magnetisation import fat_signal
+from twin.acquisition.navigator import Volume
 from twin.acquisition.renderer import renderer_for
 from twin.chance import Purpose, stream
 from twin.errors import InputError
-from twin.pipeline import Progress, input_hashes
+from twin.navigator_images import NavigatorImages
+from twin.pipeline import Progress
 from twin.registration.interface import ImageRegistration
 from twin.registration.latency import LogNormalLatency
 from twin.registration.remote.registration import RemoteRegistration
 from twin.registration.remote.settings import RemoteSettings
-from twin.results import FORMAT, write_csv, write_summary
+from twin.results import heading, write_csv, write_summary
 from twin.scenario.model import Scenario
 from twin.scenario.source import Source
 from twin.scenario.subjects import for_subject
@@ -77,7 +77,7 @@ def profile(
     rows = []
     start: dict[str, Any] = {}
     with source.named_in_errors(), one_thread():
-        inputs = input_hashes(scenario)
+        inputs = scenario.input_hashes()
         pace_s = scenario.timing().tr_us / 1e6 if pace == "tr" else 0
         for row in _measurements(source, scenario, samples, Pacer(pace_s), start):
             rows.append(row)
@@ -91,9 +91,7 @@ def profile(
     elif latency != LogNormalLatency():  # Written out, the assumed default would pass for stated.
         block["latency"] = latency.model_dump(mode="json")
     summary = {
-        "format": FORMAT,
-        "version": twin.__version__,
-        "command": "profile",
+        **heading("profile"),
         "description": scenario.description,
         "inputs": inputs,
         "method": scenario.registration.kind,
@@ -132,12 +130,13 @@ def _measurements(
     if not isinstance(method, ImageRegistration):
         problem = f"{scenario.registration.kind} sees no images; name a method such as iterative"
         raise source.error(("registration",), problem)
-    latency, signals = scenario.registration.build_latency(times), _signals(scenario)
-    renderer = renderer_for(scenario.head.load_for(scenario.navigator.kind), scenario.navigator)
+    latency = scenario.registration.build_latency(times)
+    head, protocol = scenario.head.load_for(scenario.navigator.kind), scenario.sequence.protocol()
+    signals = NavigatorImages(scenario, head, protocol, scenario.timing()).usual_signals()
+    renderer = renderer_for(head, scenario.navigator)
 
-    def render(pose: Pose, signal: float) -> Any:
-        poses = np.tile(pose, (scenario.navigator.matrix[2], 1, 1))
-        return renderer.render(poses, identity(), signal, noise)
+    def render(pose: Pose, signal: float) -> Volume:
+        return renderer.render_still(pose, noise, signal)
 
     with method:
         # Each reference meets every size once, so its own noise can be told from the others'.
@@ -158,34 +157,19 @@ def _measurements(
                 true = _random_motion(motions, SIZES_MM[n])
                 result = pacer.align(method, render(true, signals[(reference + n) % len(signals)]))
                 found = np.full((4, 4), np.nan) if result.pose is None else result.pose
-                is_found = bool(np.isfinite(found).all())
+                is_found = result.pose is not None
                 yield {
                     "reference": reference,
                     "size_mm": SIZES_MM[n],
                     **dict(zip(stand_in.TRUE, _axes(true), strict=True)),
                     **dict(zip(stand_in.FOUND, _axes(found), strict=True)),
                     "error_mm": score(true, found) if is_found else math.nan,
-                    "failure": "" if is_found else result.failure or "no finite pose",
+                    "failure": "" if is_found else result.failure or "no pose",
                     "iterations": result.iterations,
                     "latency_ms": round(result.elapsed_ms, 3),
                     "scanner_ms": round(latency.draw_ms(result, 0), 3),
                     **link_columns(result),
                 }
-
-
-def _signals(scenario: Scenario) -> list[float]:
-    """The signal of each navigator of a shot, against that of the scan's first."""
-    timing, protocol = scenario.timing(), scenario.sequence.protocol()
-    if scenario.navigator.kind != "fat" or timing.before_start_us is None:
-        return [1.0]
-    half_us, train_end_us = timing.navigator_us / 2, timing.train_start_us + timing.train_us
-    before_us = timing.before_start_us + half_us
-    times_us = [(math.inf, before_us), (before_us + timing.tr_us - train_end_us, before_us)]
-    if timing.after_delay_us is not None:
-        after_us = timing.after_delay_us + half_us
-        times_us.append((after_us, train_end_us + after_us))
-    first, *later = (max(fat_signal(protocol, a / 1000, b / 1000), 1e-6) for a, b in times_us)
-    return [signal / first for signal in later]
 
 
 def _random_motion(rng: np.random.Generator, size_mm: float) -> Pose:

@@ -9,13 +9,15 @@ from typing import Any
 
 import twin
 from twin.errors import INPUT_ERRORS, RunError
-from twin.pipeline import run_scan, scan_figures
+from twin.pipeline import play, scan_figures
 from twin.scanner.record import NEVER, Role
 from twin.scenario.model import Scenario
 from twin.scenario.plugins import load_plugin_code, load_plugins
 from twin.scenario.source import Source
 from twin.scenario.subjects import for_subject
 from twin.studies.batch import Batch, Scanned
+from twin.studies.timeouts import is_lost, timeout_ms
+from twin.threads import one_thread
 
 DELAYS = "delays_ms"
 
@@ -30,6 +32,10 @@ def scan_batch(batch: Batch, copies: Mapping[str, str]) -> list[Scanned]:
     load_plugins()
     for name, code in batch.plugins.items():
         load_plugin_code(code, name)
+    # A series of DICOM files is named by its folder.
+    traces = {trace for _, trace in batch.subjects}
+    folders = {str(Path(path).parent): str(Path(copy).parent) for path, copy in copies.items()}
+    copies = {**copies, **{folder: folders[folder] for folder in folders if folder in traces}}
     scenario = Source.of(_relocated(batch.keys, copies), "on a worker").resolve()
     scans = []
     for subject, trace in batch.subjects:
@@ -65,15 +71,21 @@ def _relocated(value: Any, copies: Mapping[str, str]) -> Any:
 
 
 def _figures(scenario: Scenario, with_delays: bool) -> dict[str, Any]:
-    if not with_delays:
-        return _flat(scan_figures(scenario))
-    navigators = run_scan(scenario).record.navigators
-    # One for each train: the last navigator before it.
+    return {DELAYS: _delays_ms(scenario)} if with_delays else _flat(scan_figures(scenario))
+
+
+def _delays_ms(scenario: Scenario) -> list[float]:
+    """What the last navigator before each train took. A lost one took longer than the timeout."""
+    with one_thread():
+        navigators = play(scenario)[0].navigators
     role = Role.AFTER if scenario.navigator.placement == "after-train" else Role.BEFORE
-    due = (navigators.deadline_us != NEVER) & (navigators.role == role)
-    return {
-        DELAYS: ((navigators.result_us - navigators.registration_start_us)[due] / 1000).tolist()
-    }
+    return [
+        timeout_ms(scenario) + 0.001
+        if is_lost(navigator.result) and math.isfinite(timeout_ms(scenario))
+        else (navigator.result_us - navigator.registration_start_us) / 1000
+        for navigator in navigators
+        if navigator.deadline_us != NEVER and navigator.role == role
+    ]
 
 
 def _flat(figures: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -46,7 +46,11 @@ def size(source: Source, goal: Goal, points: int, options: Options, reporter: Re
         waiting.identity("size", vars(goal), points, scenario.late), options
     ) as runner:
         scans_ms = _needs_of_scans(runner, waiting)
-        need = lead_time.needed(scenario, goal, scans_ms)
+        try:
+            need = lead_time.needed(scenario, goal, scans_ms)
+        except InputError:
+            runner.journal.clear()  # The same command would only be refused again.
+            raise
         quantiles = stated or lead_time.sampled_quantiles(np.concatenate(scans_ms))
         points *= scenario.navigator.placement != "after-train"  # Then no lead time is played.
         leads_ms = _leads_ms(quantiles, need, longest_ms, points)
@@ -150,7 +154,7 @@ def _assumed_terms(source: Source, scenario: Scenario, goal: Goal, need: Need) -
     terms = [
         f"{key} = {f'{value:g}' if isinstance(value, float) else value}"
         for key, value in keys.items()
-        if not source.states(key)
+        if value not in (None, ()) and not source.states(key)
     ]
     bearing = _BEARS_ON_FIT + _BEARS_ON_SHOTS * (goal.per == "scan")
     facts = scenario.sequence.facts().items()

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import optimize
 
-from motion_models.poses import Floats
+from motion_models.poses import EULER_NAMES, Floats
 from twin.errors import RunError
 
-AXES = ("x_mm", "y_mm", "z_mm", "rx_deg", "ry_deg", "rz_deg")
-TRUE, FOUND = ([f"{which}_{axis}" for axis in AXES] for which in ("true", "found"))
+TRUE, FOUND = ([f"{which}_{axis}" for axis in EULER_NAMES] for which in ("true", "found"))
 
 USUAL_MM = 2.0
 """Under correction nearly every navigator has less motion than this left to measure."""

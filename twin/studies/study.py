@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import twin
 from twin.errors import RunError
-from twin.results import FORMAT, new_folder, write_csv, write_summary
+from twin.results import heading, new_folder, write_csv, write_summary
 from twin.scenario.source import Source
 from twin.scenario.yaml_loader import dump_yaml
 from twin.studies.gallery import Gallery
@@ -74,9 +73,7 @@ def summary_of(command: str, source: Source, plan: Plan, figures: Figures) -> di
     scenario = source.resolve()
     motions = {plan.cells[n].scenario.motion.model_dump_json(): n for n in plan.playable}
     return {
-        "format": FORMAT,
-        "version": twin.__version__,
-        "command": command,
+        **heading(command),
         "name": source.name,
         "description": scenario.description,
         "inputs": plan.inputs,

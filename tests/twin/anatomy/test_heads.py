@@ -4,7 +4,7 @@ import pytest
 from twin.anatomy.grid import Grid, smooth_noise
 from twin.anatomy.head import TISSUES, Head
 from twin.anatomy.procedural import procedural_head
-from twin.anatomy.segmentation import placed_grid, tissue_fractions
+from twin.anatomy.segmentation import tissue_fractions
 from twin.anatomy.settings import COLIN27_FILE, KINDS
 from twin.anatomy.variation import varied_head
 
@@ -48,9 +48,6 @@ def test_segmentation_recovers_the_tissues_of_a_simulated_t1():
     found = tissue_fractions(t1, brain, head.grid.voxel_mm)
     for tissue in "white", "grey", "csf":
         assert np.abs(found[tissue] - head.fraction(tissue))[brain].mean() < 0.1
-    assert crown_mm(Head(head.parts, placed_grid(found, head.grid.voxel_mm))) == pytest.approx(
-        70, abs=3.1
-    )
 
 
 def test_a_seed_gives_one_procedural_head_at_any_voxel_size():

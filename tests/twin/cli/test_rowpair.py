@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from twin.anatomy.settings import Colin27Settings
 from twin.cli.rowpair import COMMANDS
 from twin.errors import InputError
-from twin.report.rowpair import write_rowpair_report
+from twin.report.redraw import redraw
 from twin.results import read_summary
 from twin.rowpair import benchmark, training
 from twin.rowpair.heads import Heads, Split
@@ -55,11 +55,11 @@ def test_correct_writes_the_motion_the_image_and_a_report(rowpair, tmp_path):
     assert "Kept the corrected image" in page
     assert "&lt;b&gt;.npy" in page
     (out / "report.html").unlink()
-    write_rowpair_report(summary, out)
+    redraw(out)
     assert (out / "report.html").read_text(encoding="utf-8") == page
     (out / "motion.csv").unlink()
     with pytest.raises(InputError, match="damaged or incomplete"):
-        write_rowpair_report(summary, out)
+        redraw(out)
     with pytest.raises(InputError, match="already holds results"):
         rowpair("correct", "<b>.npy", "--out", "out")
 

@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 import torch
 
+from twin import extras
 from twin.acquisition.navigator import NavigatorSettings
-from twin.registration.cnn import checkpoint, extras, features, lessons, training
+from twin.registration.cnn import checkpoint, features, lessons, training
 from twin.registration.cnn.heads import Split, head_of
 from twin.registration.cnn.model import load_model
 from twin.registration.cnn.sittings import training_sitting, trial_sitting
@@ -60,6 +61,7 @@ def test_it_learns_from_a_series_with_no_poses_and_the_model_registers_it(train,
     summary = train("unsupervised", "--series", series(), "--steps=100", *SMALL, "--out=run")
     assert summary["card"]["test"]["ncc_after"] > summary["card"]["test"]["ncc_before"] + 0.05
     assert list(summary["inputs"]) == ["own.nii"]
+    assert b"own.nii" not in Path("run/model.safetensors").read_bytes()
     result = cli("register", "own.nii", "--method=cnn", "--set=model=run/model.safetensors")
     assert result.exit_code == 0, result.output
 

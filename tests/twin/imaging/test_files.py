@@ -13,7 +13,7 @@ from scipy import ndimage
 
 import twin
 from motion_models.poses import from_euler
-from twin.pipeline import planes_of, scan_figures
+from twin.pipeline import scan_figures
 from twin.run_folder import read_run
 
 SMALL = {"kind": "flair-7t", "matrix": [32, 35, 28], "echoes": 50, "axes": "zyx"}
@@ -81,7 +81,8 @@ def test_the_folder_holds_the_image_and_raw_data_that_reconstructs_to_it(tmp_pat
     }
     run = twin.run(keys, out=tmp_path)
     assert scan_figures(twin.load(keys)).items() <= run.summary.items()
-    for saved, made in zip(planes_of(read_run(tmp_path)), planes_of(run), strict=True):
+    for name in "planes", "reference_planes":
+        saved, made = getattr(read_run(tmp_path).image, name), getattr(run.image, name)
         np.testing.assert_equal(saved, made)
     assert {"image.svg", "csf.svg"} <= {path.name for path in tmp_path.iterdir()}
 

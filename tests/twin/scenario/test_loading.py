@@ -154,3 +154,19 @@ def test_the_schema_takes_every_shipped_scenario_and_refuses_a_wrong_key():
         validator.validate(twin.load(name).resolved())
     assert not validator.is_valid({"policy": {"kind": "imoco", "treshold_mm": 1}})
     assert not validator.is_valid({"registration": {"latency": {"kind": "fixed", "ms": -1}}})
+
+
+def test_fixed_words_may_have_any_case_and_names_keep_theirs(written):
+    text = """
+    description: None
+    late: Wait
+    image: None
+    sequence: {kind: MPRAGE-3T, readout: GRE, axes: XYZ, ti_to: K-Centre}
+    navigator.placement: Both
+    motion: {kind: Still, parts: [Drift, {kind: Tremor, pivot_mm: Head}]}
+    arms: {Late: {late: DROP}}
+    """
+    lower = text.lower().replace("description: none", "description: None")
+    loud, quiet = twin.load(written(text)), twin.load(written(lower, "lower.yaml"))
+    assert loud.resolved() == quiet.resolved()
+    assert (loud.description, loud.arms) == ("None", {"Late": {"late": "drop"}})

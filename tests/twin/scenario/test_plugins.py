@@ -54,3 +54,23 @@ def test_a_faulty_plugin_is_named(tmp_path, code, message):
     (tmp_path / "mine.py").write_text(code)
     with pytest.raises(twin.InputError, match=message):
         twin.load({}, plugins=[tmp_path / "mine.py"])
+
+
+def with_policy(tmp_path, decide):
+    code = FROZEN.format(kind="mine").replace("return Decision(condemned=trains)", decide)
+    (tmp_path / "mine.py").write_text(code)
+    keys = {"policy": "mine", "registration": "ideal", "sequence": {"kind": "flair-7t", "shots": 9}}
+    return twin.run(keys, plugins=[tmp_path / "mine.py"]).summary
+
+
+def test_a_policy_that_changes_its_arrays_in_place_does_not_rewrite_the_past(tmp_path):
+    in_place = "fov[:] = estimate.pose; estimate.pose[:3, 3] = 9; return Decision(fov)"
+    assert with_policy(tmp_path, in_place) == with_policy(
+        tmp_path, "return Decision(estimate.pose)"
+    )
+
+
+@pytest.mark.parametrize("fov", ["estimate.pose.T + 0.2", "estimate.pose[:3]", "fov * 2"])
+def test_a_fov_that_is_no_pose_is_an_error(tmp_path, fov):
+    with pytest.raises(twin.RunError, match="no rigid pose"):
+        with_policy(tmp_path, f"return Decision({fov})")

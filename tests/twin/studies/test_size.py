@@ -155,3 +155,12 @@ def test_a_latency_that_depends_on_the_motion_is_simulated():
     assert still["lead_time_ms"] < moving["lead_time_ms"]
     assert (moving["lead_time_ms"] - 20) % 30 == 0
     assert "too few" in moving["verdict"]
+
+
+@pytest.mark.parametrize("latency", [LOGNORMAL, {"kind": "network", "server": LOGNORMAL}])
+def test_a_timeout_does_not_pass_for_a_result_on_time(latency, tmp_path):
+    remote = {"kind": "remote", "method": "iterative", "latency": latency, "timeout_ms": 290}
+    keys = {"registration": remote, "sequence": {"kind": "flair-7t", "shots": 12}}
+    with pytest.raises(twin.InputError, match="too many requests time out"):
+        size(keys=keys, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()

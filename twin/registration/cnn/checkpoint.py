@@ -1,6 +1,5 @@
 """The state of an unfinished training, in one file that is replaced whole."""
 
-import hashlib
 import json
 import time
 from pathlib import Path
@@ -11,7 +10,7 @@ from torch import Tensor
 from twin.errors import InputError
 from twin.registration.cnn.model import read_tensors, write_tensors
 from twin.registration.cnn.recipe import Recipe
-from twin.results import new_file
+from twin.results import new_file, sha256_of
 
 Row = dict[str, float]
 
@@ -29,7 +28,7 @@ class Checkpoint:
         self.step = 0
         self.tensors: dict[str, Tensor] = {}
         self._saved_s = -_EVERY_S
-        self.inputs = {str(file): _sha256(file) for file in recipe.series}
+        self.inputs = {str(file): sha256_of(file) for file in recipe.series}
         self._training: dict[str, Any] = recipe.model_dump(mode="json") | {"search": trials}
         self._training["series"] = list(self.inputs.values())
         if not path.exists():
@@ -63,8 +62,3 @@ class Checkpoint:
         self.trials.append(trial)
         self.history, self.step, self.tensors = [], 0, {}
         self.save()
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

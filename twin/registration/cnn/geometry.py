@@ -53,7 +53,7 @@ class Upright:
     @classmethod
     def of(cls, volume: Volume) -> "Upright":
         """For a volume in which `fault_of_volume` finds nothing."""
-        voxel_mm = np.linalg.norm(volume.affine[:3, :3], axis=0)
+        voxel_mm = volume.voxel_mm
         axes = volume.affine[:3, :3] / voxel_mm
         if np.abs(axes.T @ axes - np.eye(3)).max() > _MAX_SHEAR:
             raise InputError(
@@ -67,7 +67,7 @@ class Upright:
         data = np.flip(volume.data.transpose(order), tuple(np.flatnonzero(signs < 0)))
         placing = np.eye(4)
         placing[:3, :3] = axes[:, order] * signs
-        placing[:, 3] = volume.affine @ [*((np.array(volume.data.shape) - 1) / 2), 1]
+        placing[:, 3] = volume.middle_mm
         nx, ny, nz = data.shape
         x, y, z = voxel_mm[order].tolist()
         geometry = Geometry((nx, ny, nz), (x, y, z))

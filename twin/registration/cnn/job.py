@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 import torch
 
-import twin
 from twin import results
 from twin.registration.cnn.checkpoint import Checkpoint, Row
 from twin.registration.cnn.lessons import lessons_of
@@ -32,9 +31,7 @@ class Trained:
         """What `summary.json` holds."""
         card = self.model.card.model_dump(mode="json", exclude={"format"})
         return {
-            "format": results.FORMAT,
-            "version": twin.__version__,
-            "command": "train",
+            **results.heading("train"),
             "inputs": self.inputs,
             "weights": sum(part.numel() for part in self.model.network.parameters()),
             "card": card,

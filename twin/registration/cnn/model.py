@@ -92,22 +92,18 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], holds: str, text: str)
 def read_tensors(path: Path, holds: str, mend: str) -> tuple[dict[str, Tensor], str]:
     """What `write_tensors` wrote."""
     try:
-        with path.open("rb") as file:
-            start = file.read(9)
-        if start[8:] != b"{" and start.startswith((b"PK\3\4", b"\x80")):
-            raise InputError(
-                f"{path}: it is a pickle or a zip archive, as torch.save writes, and loading one"
-                f" can run code; {mend}"
-            )
         with safe_open(path, "pt") as saved:
             entry = json.loads((saved.metadata() or {}).get(_KEY, "{}"))
             if not isinstance(entry, dict) or entry.get("holds") != holds:
                 raise InputError(f"{path}: it is not a {holds} of pmc-twin; {mend}")
             tensors = {name: saved.get_tensor(name).clone() for name in list(saved.keys())}
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+        raise InputError(f"{path}: {error.strerror or error}") from error
     except (SafetensorError, json.JSONDecodeError) as error:
-        raise InputError(f"{path}: not a whole safetensors file ({error}); {mend}") from error
+        raise InputError(
+            f"{path}: not a whole safetensors file ({error}), and a pickle, as torch.save writes, "
+            f"is never loaded; {mend}"
+        ) from error
     text = str(entry.get("text"))
     if entry.get("sha256") != _checksum(tensors, text):
         raise InputError(f"{path}: it is damaged, for its checksum does not match; {mend}")

@@ -50,7 +50,9 @@ def _blurred_images(sitting: Sitting) -> Tensor:
 class Regressor(Network):
     """Its outputs are three shifts in mm, and three turns as arcs at `RADIUS_MM`."""
 
-    def __init__(self, matrix: tuple[int, ...], joined: int, width: int, depth: int, dense: int):
+    def __init__(
+        self, matrix: tuple[int, ...], joined: int, width: int, depth: int, dense: int
+    ) -> None:
         super().__init__()
         self.stem = nn.Sequential(_layer(1, width, 3, 5), _layer(width, 2 * width, 2))
         sizes = [2 * width * joined, *[2 * width] * (depth - 3)]

@@ -1,12 +1,12 @@
 """The `cnn` kind of the `registration` section."""
 
-import difflib
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, field_validator
 
+from motion_models.settings import unknown
 from twin.registration.cnn.latency_presets import LocalGpuLatency
 from twin.registration.cnn.recipe import NAMES, Name
 from twin.registration.interface import ImageRegistration
@@ -57,8 +57,4 @@ def model_named(value: object) -> Name | Path:
     for name in NAMES:
         if str(value).lower() == name:
             return name
-    near = difflib.get_close_matches(str(value).lower(), NAMES, n=1)
-    hint = f"did you mean '{near[0]}'? " if near else ""
-    raise ValueError(
-        f"unknown model '{value}'; {hint}choose from: {', '.join(NAMES)}, or a .safetensors file"
-    )
+    raise ValueError(f"{unknown('model', value, NAMES)}, or a .safetensors file")

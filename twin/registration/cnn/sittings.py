@@ -77,13 +77,9 @@ def trial_sitting(
     """To measure an error: a reference, then moves that are small and large by turns."""
     renderer = NavigatorRenderer(head, navigator)
     poses = _moves(pairs, rng)
-
-    def render(pose: Pose) -> Image:
-        return renderer.render(np.tile(pose, (navigator.matrix[2], 1, 1)), identity(), 1, rng).data
-
     if augment == "resampled":
-        return _resampled_sitting(render(identity()), navigator, poses)
-    images = np.array([render(pose) for pose in poses])
+        return _resampled_sitting(renderer.render_still(identity(), rng).data, navigator, poses)
+    images = np.array([renderer.render_still(pose, rng).data for pose in poses])
     return Sitting(images, geometry_of(navigator), poses, one_reference=True)
 
 

@@ -6,6 +6,7 @@ import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -81,8 +82,10 @@ class Trainer:
         geometry = sittings[0].geometry
         affine = np.diag([*geometry.voxel_mm, 1])
         references = [Upright.of(Volume(sitting.images[0], affine)) for sitting in sittings]
+        # Models are shared, and a series' path may name a patient.
+        hashes = tuple(Path(f"{n}-{sha}") for n, sha in enumerate(self.checkpoint.inputs.values()))
         card = Card(
-            recipe=recipe,
+            recipe=recipe.model_copy(update={"series": hashes}),
             command=command,
             matrix=geometry.matrix,
             voxel_mm=geometry.voxel_mm,

@@ -1,12 +1,12 @@
 """The server's side of one connection."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from time import perf_counter
 
 import numpy as np
 
+from motion_models.poses import is_rigid
 from twin.acquisition.navigator import Volume
 from twin.errors import InputError
 from twin.registration.interface import ImageRegistration
@@ -16,7 +16,6 @@ from twin.registration.remote.framed import Reply, Status
 from twin.registration.remote.wire import LinkFault, Wire, voxels_from
 
 _MESSAGE_S = 30.0
-_RIGID = 1e-3
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,8 @@ class Conversation:
         reply = Reply(0, Status.NO_POSE, text=result.failure, iterations=result.iterations)
         if result.pose is None:
             return reply
-        if not _is_rigid(result.pose):
+        # Six numbers would hide a scaling, a shear or a mirror, and float32 an absurd shift.
+        if not is_rigid(result.pose) or np.abs(result.pose).max() > 1e9:
             return replace(reply, text="the method's result is not a rigid pose")
         return replace(reply, status=Status.OK, six=self._dialect.six_of(result.pose), text="")
 
@@ -103,12 +103,3 @@ class Conversation:
         text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         self._log(framed.REFUSED + text if status is Status.REFUSED else text)
         return Reply(0, status, text=text)
-
-
-def _is_rigid(pose: np.ndarray) -> bool:
-    """Six numbers would hide a scaling, a shear or a mirror."""
-    if np.shape(pose) != (4, 4) or not np.abs(pose).max() < 1e9:
-        return False
-    turn = pose[:3, :3]
-    is_orthogonal = np.abs(turn.T @ turn - np.eye(3)).max() < _RIGID
-    return bool(is_orthogonal and math.isclose(np.linalg.det(turn), 1, abs_tol=0.1))

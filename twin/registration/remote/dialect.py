@@ -12,6 +12,7 @@ from pydantic import Field, field_validator, model_validator
 from motion_models.poses import Floats, Pose, about, from_euler, invert, to_euler
 from motion_models.settings import Settings
 from twin.acquisition.navigator import NavigatorSettings, Volume
+from twin.anatomy.grid import Grid
 from twin.errors import InputError
 
 NAMES = ("x", "y", "z", "rx", "ry", "rz")
@@ -45,11 +46,6 @@ class Dialect(Settings):
     voxel_mm: tuple[Spacing, Spacing, Spacing] = _THESIS.voxel_mm
     """`raw` only: the voxel size that the server assumes."""
 
-    @field_validator("protocol", "reports", mode="before")
-    @classmethod
-    def _any_case(cls, value: Any) -> Any:
-        return value.lower() if isinstance(value, str) else value
-
     @field_validator("axes", mode="before")
     @classmethod
     def _preset_or_six_names(cls, value: Any) -> Any:
@@ -79,9 +75,7 @@ class Dialect(Settings):
     @property
     def raw_affine(self) -> Floats:
         """The grid of `raw`, with its centre at the origin."""
-        affine = np.diag([*self.voxel_mm, 1.0])
-        affine[:3, 3] = -(np.array(self.matrix) - 1) / 2 * self.voxel_mm
-        return affine
+        return Grid.centred(self.matrix, self.voxel_mm).affine
 
     def six_of(self, pose: Pose) -> tuple[float, ...]:
         """The numbers of the reply that stands for this pose."""
@@ -108,7 +102,7 @@ class Dialect(Settings):
         placing = np.eye(4)
         if self.protocol == "framed":
             return placing
-        voxel_mm = np.linalg.norm(reference.affine[:3, :3], axis=0)
+        voxel_mm = reference.voxel_mm
         same_size = np.allclose(voxel_mm, self.voxel_mm, rtol=_SAME_VOXEL, atol=0)
         if reference.data.shape != self.matrix or not same_size:
             raise InputError(
@@ -120,7 +114,7 @@ class Dialect(Settings):
         placing[:3, :3] = axes = reference.affine[:3, :3] / voxel_mm
         if np.abs(axes.T @ axes - np.eye(3)).max() > 1e-3:
             raise InputError("registration: the image is sheared, so use the protocol framed")
-        placing[:, 3] = middle_mm(reference)
+        placing[:, 3] = reference.middle_mm
         return placing
 
 
@@ -129,12 +123,6 @@ def _mapping(names: tuple[str, ...], scale: tuple[float, ...]) -> tuple[NDArray[
     """For each number of a reply: its place in `NAMES`, and its signed unit."""
     order = [NAMES.index(name.removeprefix("-")) for name in names]
     return np.array(order), np.copysign(scale, [-1 if name[0] == "-" else 1 for name in names])
-
-
-def middle_mm(volume: Volume) -> Floats:
-    """The geometric centre of an image's grid, as a homogeneous point."""
-    centre: Floats = volume.affine @ [*((np.array(volume.data.shape) - 1) / 2), 1]
-    return centre
 
 
 def _grid(matrix: Sequence[int], voxel_mm: Sequence[float]) -> str:

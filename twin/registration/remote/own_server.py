@@ -1,7 +1,6 @@
 """The server that `remote` starts for itself when it is given no address."""
 
 import atexit
-import hashlib
 import json
 import os
 import re
@@ -11,14 +10,14 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
 from twin.errors import InputError, RunError
-from twin.kinds import PLUGIN_PREFIX
+from twin.plugin_modules import file_of, is_plugin_file
 from twin.registration.remote.dialect import Dialect
 from twin.registration.remote.wire import split_address
 from twin.registration.settings import RegistrationSettings
+from twin.results import sha256_of
 from twin.threads import child_environment
 
 PATIENCE_S = 600.0
@@ -84,7 +83,7 @@ _KEEPERS: list[object] = []
 def borrow(method: RegistrationSettings, dialect: Dialect) -> OwnServer:
     """A running server of this method. Give it back."""
     arguments = _arguments(method, dialect)
-    key = arguments, [hashlib.sha256(path.read_bytes()).digest() for path in method.input_files()]
+    key = arguments, [sha256_of(path) for path in method.input_files()]
     with _LOCK:
         server = next((server for server in _IDLE if server.key == key), None)
         if server:
@@ -139,16 +138,7 @@ def _arguments(method: RegistrationSettings, dialect: Dialect) -> tuple[str, ...
 
 def _plugin_of(method: RegistrationSettings) -> list[str]:
     module = type(method).__module__
-    if not module.startswith(PLUGIN_PREFIX):
-        return []
-    path = Path(str(sys.modules[module].__file__)).absolute()
-    with suppress(OSError):
-        if hashlib.sha256(path.read_bytes()).hexdigest().startswith(module[len(PLUGIN_PREFIX) :]):
-            return [f"--plugin={path}"]
-    raise InputError(
-        f"registration.method: the server needs {path}, which is not on this computer or has "
-        "changed since it was loaded; load it again, or install the plug-in as a package"
-    )
+    return [f"--plugin={file_of(module)[0].absolute()}"] if is_plugin_file(module) else []
 
 
 @atexit.register

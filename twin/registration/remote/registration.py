@@ -13,7 +13,6 @@ from motion_models.poses import Pose
 from twin.acquisition.navigator import Navigator, Volume
 from twin.errors import InputError
 from twin.registration.interface import ImageRegistration, Result
-from twin.registration.remote.dialect import middle_mm
 from twin.registration.remote.framed import Reply, Status
 from twin.registration.remote.network import Exchange
 from twin.registration.remote.peers import OwnPeer, Peer, UsersPeer
@@ -77,7 +76,7 @@ class RemoteRegistration(ImageRegistration):
     def _start(self, reference: Volume) -> None:
         self._placing = self.terms.world_from_reply(reference)
         self._unplacing = np.linalg.inv(self._placing)
-        self._reference, self._middle_mm = reference, middle_mm(reference)
+        self._reference, self._middle_mm = reference, reference.middle_mm
         self._peer.start(reference)
         self._timeouts = self._pause = 0
 
