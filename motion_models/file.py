@@ -100,6 +100,11 @@ class MotionFile(MotionSettings):
             return "csv"
         if name := self.format or _BY_SUFFIX.get(self.path.suffix.lower()):
             return name
+        if self.path.is_dir():
+            raise ValueError(
+                f"{self.path} is a folder; name a file, or in a study a glob such as "
+                f"{self.path / '*.tsv'}. A folder of DICOM files needs format vnav"
+            )
         raise ValueError(
             f"{self.path.name} needs its format, since unnamed columns cannot be told apart; "
             f"choose from: csv, {', '.join(_READERS)}"

@@ -15,6 +15,9 @@ from numpy.typing import ArrayLike, NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Pose: TypeAlias = NDArray[np.float64]
 
+NEARLY_RIGID = 0.1
+"""A matrix this near to a pose, such as one linearised in its angles, is taken for that pose."""
+
 EULER_NAMES = ("x_mm", "y_mm", "z_mm", "rx_deg", "ry_deg", "rz_deg")
 """The six numbers of a pose, as the columns of every table name them."""
 
@@ -163,13 +166,14 @@ def _invert(poses: Pose, inverses: Pose) -> None:
 
 @njit(cache=True)
 def _distortion(p: Pose) -> float:
-    """How far RᵀR, the determinant and the last row are from a pose's. NaN carries through."""
-    worst = np.maximum(abs(p[3, 3] - 1), 0 * (p[0, 3] + p[1, 3] + p[2, 3]))
+    """How far RᵀR is from I; no number for a mirror, a wrong last row, or what is not finite."""
+    if not abs(p[3, 0]) + abs(p[3, 1]) + abs(p[3, 2]) + abs(p[3, 3] - 1) < 1e-5:
+        return math.inf
+    worst = 0 * (p[0, 3] + p[1, 3] + p[2, 3])
     determinant = 0.0
     for i in range(3):
         j, k = (i + 1) % 3, (i + 2) % 3
         determinant += p[0, i] * (p[1, j] * p[2, k] - p[1, k] * p[2, j])
-        worst = np.maximum(worst, abs(p[3, i]))
         for j in range(3):
             dot = p[0, i] * p[0, j] + p[1, i] * p[1, j] + p[2, i] * p[2, j]
             worst = np.maximum(worst, abs(dot - (i == j)))

@@ -59,3 +59,7 @@ class Settings(BaseModel):
     def assumptions(self) -> list[str]:
         """What a reader of the results should know is assumed here, a sentence each."""
         return []
+
+    def warnings(self) -> list[str]:
+        """What may be wrong here or in a section inside, though it can be simulated."""
+        return [note for _, part in self if isinstance(part, Settings) for note in part.warnings()]

@@ -1,28 +1,37 @@
 """Protocols given as the values on a scanner's console: the presets, and `custom`."""
 
-from functools import lru_cache
+import re
 from typing import Annotated, Any, Literal, Self
 
-import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    field_validator,
+    model_validator,
+)
 
-from sequences.errors import SequenceError
+from sequences.console_protocol import protocol_of
 from sequences.presets import PRESETS
-from sequences.protocol import MAX_ECHOES, MAX_MATRIX, MAX_SHOTS, Fact, ScanProtocol, to_us
+from sequences.protocol import MAX_MATRIX, MAX_SHOTS, Fact, ScanProtocol
 from sequences.settings import SequenceSettings
 from sequences.view_orders import (
-    Lines,
     ViewOrder,
-    central_lines,
-    centre_of_k_space,
-    order_lines,
-    sampled_lines,
+    sampled_along,
 )
 
 Side = Annotated[int, Field(ge=1, le=MAX_MATRIX)]
 Length = Annotated[float, Field(ge=10, le=600)]
 Step = Annotated[int, Field(ge=1, le=16)]
-Fraction = Annotated[float, Field(ge=0.5, le=1)]
+
+
+def _from_ratio(value: Any) -> Any:
+    """Consoles give partial Fourier as 6/8."""
+    found = re.fullmatch(r"(\d{1,3}) ?/ ?([1-9]\d{0,2})", value) if isinstance(value, str) else None
+    return int(found[1]) / int(found[2]) if found else value
+
+
+Fraction = Annotated[float, Field(ge=0.5, le=1), BeforeValidator(_from_ratio)]
 
 _SAMPLING = {
     "matrix": None,
@@ -47,7 +56,7 @@ class ConsoleSettings(SequenceSettings):
     inversion_ms: float = Field(default=10, ge=0, le=1000)
     """The inversion pulse and its spoiler."""
     echoes: int = Field(ge=1, le=4096)
-    """Echoes in a train."""
+    """Echoes in a train. In a `gre` preset, by default the samples along `train_along`."""
     echo_spacing_ms: float = Field(ge=0.01, le=1000)
     """From one echo to the next."""
     view_order: ViewOrder
@@ -65,28 +74,32 @@ class ConsoleSettings(SequenceSettings):
     acceleration: tuple[Step, Step] = (1, 1)
     """Undersampling along phase and partition; one number is for phase."""
     partial_fourier: tuple[Fraction, Fraction] = (1, 1)
-    """The sampled fraction along phase and partition; one number is for phase."""
+    """The sampled fraction, as 0.75 or 6/8, along phase and partition; one number is for phase."""
     calibration_lines: int = Field(default=0, ge=0, le=MAX_MATRIX)
     """Width of the fully sampled centre of an accelerated axis."""
     shutter: Literal["none", "elliptical"] = "none"
     """`elliptical` leaves out the corners of k-space."""
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _fill_from_preset(cls, keys: dict[str, Any]) -> dict[str, Any]:
+    def _fill_from_preset(cls, keys: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         preset = PRESETS.get(keys.get("kind", ""), {})
         replaced = _SAMPLING if keys.get("shots") is not None else {}
-        return {key: fact.value for key, fact in preset.items() if key not in replaced} | keys
+        filled = {key: fact.value for key, fact in preset.items() if key not in replaced} | keys
+        settings = validate(filled)
+        if "echoes" in keys or not (echoes := settings._line_of_k_space()):
+            return settings
+        return validate(filled | {"echoes": echoes})
 
     @field_validator(
         "acceleration",
         "partial_fourier",
         mode="before",
-        json_schema_input_type=float | tuple[float, float],
+        json_schema_input_type=float | str | tuple[float | str, float | str],
     )
     @classmethod
     def _one_number_is_for_phase(cls, value: Any) -> Any:
-        return (value, 1) if isinstance(value, int | float) else value
+        return (value, 1) if isinstance(value, int | float | str) else value
 
     @model_validator(mode="after")
     def _check_complete(self) -> Self:
@@ -101,7 +114,7 @@ class ConsoleSettings(SequenceSettings):
         return self
 
     def protocol(self) -> ScanProtocol:
-        return _protocol(self)
+        return protocol_of(self)
 
     def facts(self) -> dict[str, Fact]:
         facts = super().facts()
@@ -109,6 +122,12 @@ class ConsoleSettings(SequenceSettings):
             if key in facts:
                 value = facts[key].value
                 facts[key] = fact if value == fact.value else Fact(value, "yours")
+        if (
+            self.kind in PRESETS
+            and facts["echoes"].label == "yours"
+            and self._line_of_k_space() == self.echoes
+        ):
+            facts["echoes"] = Fact(self.echoes, "computed", "one line of k-space")
         unused = {"flip_deg" if self.readout == "tse" else "refocusing_deg"}
         if self.ti_ms is None:
             unused |= {"inversion_ms", "inverts_fat", "t2_prep_ms", "ti_to"}
@@ -116,77 +135,28 @@ class ConsoleSettings(SequenceSettings):
             unused |= _SAMPLING.keys()
         return {key: fact for key, fact in facts.items() if key not in unused}
 
+    def warnings(self) -> list[str]:
+        line = self._line_of_k_space()
+        if not line or self.ti_ms is None or self.shutter != "none":
+            return []
+        if line % self.echoes == 0 or self.echoes % line == 0:
+            return []
+        return [
+            f"A line of k-space along the train has {line} samples and a train {self.echoes} "
+            f"echoes, so the lines are packed into {self.protocol().shots} trains. If your MPRAGE "
+            f"plays one line in each train, set sequence.echoes: {line}."
+        ]
 
-@lru_cache(maxsize=64)
-def _protocol(settings: ConsoleSettings) -> ScanProtocol:
-    lines, matrix = _lines(settings)
-    along = settings.train_along or ("phase" if settings.readout == "tse" else "partition")
-    table, carries_line = order_lines(
-        lines, matrix[1:], settings.echoes, settings.view_order, int(along == "partition")
-    )
-    spacing_us = 1000 * settings.echo_spacing_ms
-    offsets_us = np.round((np.arange(settings.echoes) + 0.5) * spacing_us).astype(np.int64)
-    train_us = round(settings.echoes * spacing_us)
+    @property
+    def train_axis(self) -> int:
+        """0 if a train follows the phase axis, and 1 if the partition axis."""
+        along = self.train_along or ("phase" if self.readout == "tse" else "partition")
+        return int(along == "partition")
 
-    ti_us = None
-    if settings.ti_ms is not None:
-        _, echo = centre_of_k_space(table, carries_line, matrix[1:])
-        ti_us = to_us(settings.ti_ms) - int(offsets_us[echo]) * (settings.ti_to == "k-centre")
-        if ti_us < to_us(settings.inversion_ms):
-            shortest_ms = settings.ti_ms + settings.inversion_ms - ti_us / 1000
-            raise SequenceError(
-                f"sequence.ti_ms: the train would start before the inversion ends; "
-                f"it must be at least {shortest_ms:g}"
-            )
-    busy_us = (ti_us or 0) + train_us + to_us(settings.t2_prep_ms) * (ti_us is not None)
-    tr_us = busy_us if settings.tr_ms is None else to_us(settings.tr_ms)
-    if tr_us < busy_us:
-        raise SequenceError(
-            f"sequence.tr_ms: {settings.tr_ms:g} ms cannot hold the preparation and the train; "
-            f"it must be at least {busy_us / 1000:g}"
-        )
-    return ScanProtocol(
-        name=settings.kind,
-        tr_us=tr_us,
-        ti_us=ti_us,
-        inversion_us=0 if ti_us is None else to_us(settings.inversion_ms),
-        train_us=train_us,
-        echo_offsets_us=offsets_us,
-        lines=table,
-        carries_line=carries_line,
-        matrix=matrix,
-        fov_mm=settings.fov_mm,
-        axes=settings.axes,
-        contrast=settings.contrast(settings.readout),
-    )
-
-
-def _lines(settings: ConsoleSettings) -> tuple[Lines, tuple[int, int, int]]:
-    """The sampled lines, and the matrix that they lie in."""
-    if settings.matrix is None:
-        count = (settings.shots or 0) * settings.echoes
-        _check_size(count, settings.echoes)
-        lines, grid = central_lines(count, settings.fov_mm[1:])
-        if max(grid) > MAX_MATRIX:
-            raise SequenceError(
-                f"sequence.shots: they need a matrix past the limit of {MAX_MATRIX}"
-            )
-        readout = round(grid[0] * settings.fov_mm[0] / settings.fov_mm[1])
-        return lines, (min(max(readout, 1), MAX_MATRIX), *grid)
-    lines = sampled_lines(
-        settings.matrix[1:],
-        settings.acceleration,
-        settings.partial_fourier,
-        settings.calibration_lines,
-        settings.shutter == "elliptical",
-    )
-    _check_size(len(lines), settings.echoes)
-    return lines, settings.matrix
-
-
-def _check_size(lines: int, echoes: int) -> None:
-    if lines > MAX_ECHOES or lines > MAX_SHOTS * echoes:
-        raise SequenceError(
-            f"sequence: {lines:,} lines in trains of {echoes} pass the limit of {MAX_ECHOES:,} "
-            f"lines or {MAX_SHOTS:,} shots; use a smaller matrix or fewer shots"
-        )
+    def _line_of_k_space(self) -> int:
+        """The samples along a gradient-echo train, which a console takes as its length; or 0."""
+        if self.readout != "gre" or self.matrix is None or self.view_order == "radial":
+            return 0
+        axis = self.train_axis
+        sampling = self.matrix[1 + axis], self.acceleration[axis], self.partial_fourier[axis]
+        return int(sampled_along(*sampling, self.calibration_lines).sum())

@@ -66,6 +66,10 @@ class SequenceSettings(BaseModel):
         assumed = [key for key, fact in self.facts().items() if fact.label == "assumed"]
         return [f"Assumed values of the sequence: {', '.join(assumed)}."] if assumed else []
 
+    def warnings(self) -> list[str]:
+        """What may be wrong with it, though it can be played."""
+        return []
+
     def contrast(self, readout: Literal["tse", "gre"]) -> Contrast:
         """The contrast keys, for a train of this type."""
         return Contrast(

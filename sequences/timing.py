@@ -79,7 +79,11 @@ def fit_navigator(
         gap_us = gap_before_us * before + gap_after_us * after
 
     if inserted_us and gap_us > 0 and not stretch:
-        raise FitError(_why_not(protocol, navigator_us, lead_us, room_us, short_after_us))
+        raise FitError(
+            _why_not(
+                protocol, navigator_us, lead_us, room_us, short_after_us, after_delay_us * after
+            )
+        )
     return ShotTiming(
         tr_us=protocol.tr_us + inserted_us,
         inversion_us=protocol.inversion_us,
@@ -94,12 +98,19 @@ def fit_navigator(
 
 
 def _why_not(
-    protocol: ScanProtocol, navigator_us: int, lead_us: int, room_us: int, short_after_us: int
+    protocol: ScanProtocol,
+    navigator_us: int,
+    lead_us: int,
+    room_us: int,
+    short_after_us: int,
+    delay_us: int,
 ) -> str:
     navigator = f"a navigator of {navigator_us / 1000:g} ms"
     stretch = "or set when_too_long: stretch"
     if short_after_us or room_us < 0:
         where = "after the train of" if short_after_us else "in"
+        if delay_us and (short_after_us or protocol.ti_us is None):
+            navigator += f", with its after_delay_ms of {delay_us / 1000:g},"
         return (
             f"navigator.duration_ms: {navigator} is {(short_after_us or -room_us) / 1000:g} ms too "
             f"long to fit {where} {protocol.name}, so no lead time fits; shorten it, change "

@@ -10,6 +10,15 @@ ViewOrder = Literal["linear", "centric", "radial"]
 Lines = NDArray[np.int16]
 
 
+def sampled_along(size: int, step: int, fraction: float, calibration: int) -> NDArray[np.bool_]:
+    """Which indices of one axis are sampled, with this acceleration and partial Fourier."""
+    k = np.arange(size) - size // 2
+    calibrates = (-calibration <= 2 * k) & (2 * k < calibration)
+    first = min(size - math.ceil(size * fraction), size // 2)
+    sampled: NDArray[np.bool_] = ((k % step == 0) | calibrates) & (np.arange(size) >= first)
+    return sampled
+
+
 def sampled_lines(
     grid: tuple[int, int],
     acceleration: tuple[int, int],
@@ -18,12 +27,8 @@ def sampled_lines(
     elliptical: bool,
 ) -> Lines:
     """The (phase, partition) indices that a protocol samples. The centre is always among them."""
-    kept = []
-    for size, step, fraction in zip(grid, acceleration, partial_fourier, strict=True):
-        k = np.arange(size) - size // 2
-        calibrates = (-calibration_lines <= 2 * k) & (2 * k < calibration_lines)
-        first = min(size - math.ceil(size * fraction), size // 2)
-        kept.append(((k % step == 0) | calibrates) & (np.arange(size) >= first))
+    axes = zip(grid, acceleration, partial_fourier, strict=True)
+    kept = [sampled_along(*axis, calibration_lines) for axis in axes]
     lines = np.argwhere(np.outer(*kept)).astype(np.int16)
     return lines[np.hypot(*_unit_k(lines, grid).T) <= 1] if elliptical else lines
 

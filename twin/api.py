@@ -107,6 +107,7 @@ def size(
     per: str = "train",
     confidence: float = 0.95,
     latency_log: str | Path | None = None,
+    latency_column: str | None = None,
     arm: str | None = None,
     points: int = 9,
     plugins: Iterable[str | Path] = (),
@@ -127,6 +128,9 @@ def size(
     if latency_log is not None:
         log = {"kind": "log", "path": str(Path(latency_log).expanduser().absolute())}
         source = source.overridden({"registration.latency": log}, "--latency-log")
+    if latency_column is not None:
+        column = {"registration.latency.column": latency_column}
+        source = source.overridden(column, "--latency-column")
     goal = Goal(on_time, per.lower(), confidence)
     return size(source, goal, points, *_study_parts(options, words))
 

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from sequences.signals import csf_null_us, fat_null_us
+import numpy as np
+
+from sequences.signals import centre_echo, csf_null_us, fat_null_us
 from twin.chance import Purpose, stream
 from twin.scenario.model import Scenario
 from twin.scenario.source import Source
@@ -40,6 +42,7 @@ def check_one(source: Source, connect: bool = False) -> dict[str, Any]:
         "echo_spacing_ms": protocol.echo_spacing_us / 1000,
         "train_ms": protocol.train_us / 1000,
         "inversion_to_train_ms": _ms(protocol.ti_us),
+        "train_to_centre_ms": int(protocol.echo_offsets_us[centre_echo(protocol)]) / 1000,
         "nominal_time_s": protocol.nominal_us / 1e6,
         "navigator_ms": timing.navigator_us / 1000,
         "navigator_start_ms": timing.first_navigator_us / 1000,
@@ -50,13 +53,26 @@ def check_one(source: Source, connect: bool = False) -> dict[str, Any]:
         "inserted_ms": timing.inserted_us / 1000,
         "csf_null_ti_ms": _csf_null_ti_ms(scenario),
         "fat_null_ms": _ms(fat_null_us(protocol)),
-        "warnings": scenario.warnings(),
+        "warnings": scenario.warnings() + _lateness(scenario),
         "image": _image(scenario),
         "motion_files": len(files),
         "sequence_values": scenario.sequence_values(),
         "assumptions": scenario.assumptions(),
         "scenario": scenario.resolved(),
     }
+
+
+def _lateness(scenario: Scenario) -> list[str]:
+    """A run counts its late results; a check can only foresee them."""
+    median_ms = scenario.registration.latency.quantiles_ms(np.array([0.5]))
+    if median_ms is None or scenario.navigator.placement == "after-train":
+        return []
+    need_ms = scenario.navigator.recon_ms + float(median_ms[0])
+    note = (
+        f"Most results will be late: the median latency with reconstruction is {need_ms:.4g} ms, "
+        f"and the lead time {scenario.lead_time_ms:g} ms."
+    )
+    return [note] if round(need_ms, 3) > scenario.lead_time_ms else []
 
 
 def _csf_null_ti_ms(scenario: Scenario) -> float | None:

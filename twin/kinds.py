@@ -31,7 +31,7 @@ class Kinds(Generic[S]):
             raise ValueError(f"give a mapping of keys, or one of: {', '.join(self.table)}")
         kind = str(keys.get("kind", self.default)).lower()
         if kind not in self.table:
-            raise ValueError(unknown("kind", kind, self.table))
+            raise ValueError(f"{unknown('kind', kind, self.table)}; or add its --plugin")
         settings: S = self.table[kind].model_validate({**keys, "kind": kind}, context=context)
         return settings
 

@@ -62,9 +62,8 @@ class Table:
         for count, line in enumerate(self.lines, 1):
             try:
                 row = next(rows)
-                if (
-                    getattr(rows, "line_num", count) != count
-                ):  # A quotation ran over the line's end.
+                # A quotation that runs over the line's end takes in the next.
+                if getattr(rows, "line_num", count) != count:
                     raise csv.Error
             except csv.Error:
                 cause = "a quotation does not end where its cell and line do; close or remove it"
@@ -91,11 +90,17 @@ class Table:
             self.refuse_where(np.isnan(values), columns, "has no value")
         return values
 
-    def refuse_where(self, bad: np.ndarray, columns: Sequence[int], cause: str) -> None:
+    def refuse_where(
+        self,
+        bad: np.ndarray,
+        columns: Sequence[int],
+        cause: str,
+        mend: str = "put the right number there",
+    ) -> None:
         """Name the first cell that is marked in a (rows, columns) array."""
         if bad.any():
             row, n = divmod(int(bad.argmax()), len(columns))
-            cause = f"{self.label(columns[n])} {cause}; put the right number there"
+            cause = f"{self.label(columns[n])} {cause}; {mend}"
             raise refusal(self.path, self.lines[row], cause)
 
     def _read_with_care(self, columns: Sequence[int]) -> Iterator[float]:

@@ -114,3 +114,15 @@ def test_with_no_inversion_the_dead_time_is_the_gap():
 def test_a_navigator_after_the_train_must_end_before_the_next_inversion():
     with pytest.raises(FitError, match="after the train"):
         fit(protocol("flair-7t"), placement="after-train", after_delay_us=2_300_000)
+
+
+@pytest.mark.parametrize(
+    ("keys", "echoes"), [({"matrix": (256, 256, 208)}, 208), ({"partial_fourier": (1, "6/8")}, 132)]
+)
+def test_an_mprage_preset_plays_one_line_of_k_space_in_each_train(keys, echoes):
+    settings = ConsoleSettings(kind="mprage-3t", **keys)
+    # Every other of 256 lines, and the 16 that a calibration of 32 adds.
+    assert (settings.protocol().shots, settings.protocol().echoes) == (128 + 16, echoes)
+    assert (settings.facts()["echoes"].label, settings.warnings()) == ("computed", [])
+    [warning] = ConsoleSettings(kind="mprage-3t", echoes=176, **keys).warnings()
+    assert f"sequence.echoes: {echoes}" in warning

@@ -393,3 +393,11 @@ def test_a_key_replaces_the_file_s_value(tmp_path, text):
     settings = PulseqSettings(path=read(tmp_path, text).path, flip_deg=12, axes="zyx")
     assert (settings.protocol().contrast.flip_deg, settings.protocol().axes) == (12, "zyx")
     assert settings.facts()["axes"].label == "yours"
+
+
+@pytest.mark.parametrize("labels", [False, True])
+def test_partial_fourier_keeps_the_whole_matrix(tmp_path, labels):
+    shots = [[(p, q) for q in range(4)] for p in range(1, 9)]  # k from -2 to 5
+    protocol = mprage(Writer(labels=labels), shots).saved(tmp_path).protocol()
+    assert protocol.matrix[1:] == (12, 4)
+    assert protocol.lines[:, 0, 0].tolist() == list(range(4, 12))

@@ -21,7 +21,7 @@ def benchmark(
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Train the thesis's estimators, and compare them with the single network, row by row."""
+    """Train Rajwade's (2019) estimators, and compare them with the single network."""
     from twin import results
 
     out = out or results.default_folder("rowpair-benchmark")

@@ -17,22 +17,28 @@ def serve(
         list[str] | None,
         typer.Option(metavar="ADDRESS", help="A client's IP address, or a network of them."),
     ] = None,
-    protocol: Annotated[str, typer.Option(help="framed, or raw as in the thesis.")] = "framed",
+    protocol: Annotated[str, typer.Option(help="framed, or raw with no header.")] = "framed",
     axes: Annotated[
         str, typer.Option(help="The reply's order: twin, thesis, or such as y,-x,z,ry,-rx,rz.")
     ] = "twin",
     scale: Annotated[
-        Six | None, typer.Option(help="Millimetres or degrees in a unit of each of the six.")
+        Six | None,
+        typer.Option(
+            metavar="SIX NUMBERS", help="Millimetres or degrees in a unit of each of the six."
+        ),
     ] = None,
     reports: Annotated[str, typer.Option(help="The head's pose, or its correction.")] = "pose",
     centre_mm: Annotated[
-        tuple[float, float, float] | None, typer.Option(help="What the reply's turns are about.")
+        tuple[float, float, float] | None,
+        typer.Option(metavar="X Y Z", help="What the reply's turns are about."),
     ] = None,
     matrix: Annotated[
-        tuple[int, int, int] | None, typer.Option(help="Under raw; by default 48 48 23.")
+        tuple[int, int, int] | None,
+        typer.Option(metavar="NX NY NZ", help="Under raw; by default 48 48 23."),
     ] = None,
     voxel_mm: Annotated[
-        tuple[float, float, float] | None, typer.Option(help="Under raw; by default 5.333 5.333 7.")
+        tuple[float, float, float] | None,
+        typer.Option(metavar="X Y Z", help="Under raw; by default 5.333 5.333 7."),
     ] = None,
     max_frame_mb: Annotated[float, typer.Option(help="The largest request.")] = 16,
     max_clients: Annotated[int, typer.Option(help="The most connections at once.")] = 16,

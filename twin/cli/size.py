@@ -19,6 +19,9 @@ def size(
     latency_log: Annotated[
         Path | None, typer.Option(help="Measured latencies: one column, or latency_ms in a CSV.")
     ] = None,
+    latency_column: Annotated[
+        str | None, typer.Option(help="The log's own name for that column, such as reg_time_us.")
+    ] = None,
     arm: Annotated[str | None, typer.Option(help="Size this arm of the scenario.")] = None,
     points: Annotated[int, typer.Option(help="Other lead times to simulate for the plots.")] = 9,
     overrides: options.Set = None,
@@ -38,6 +41,7 @@ def size(
         per=per,
         confidence=confidence,
         latency_log=latency_log,
+        latency_column=latency_column,
         arm=arm,
         points=points,
         overrides=overrides,

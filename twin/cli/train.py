@@ -23,7 +23,7 @@ def train(
     steps: Annotated[int | None, typer.Option(help="By default, the shipped model's.")] = None,
     seed: Annotated[int | None, typer.Option(help="Seeds the weights and the data.")] = None,
     augment: Annotated[
-        str | None, typer.Option(help="rendered, or resampled as in the thesis.")
+        str | None, typer.Option(help="rendered, or resampled from one navigator.")
     ] = None,
     series: Annotated[
         list[Path] | None,

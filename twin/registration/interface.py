@@ -7,12 +7,9 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from motion_models.poses import Pose, is_rigid
+from motion_models.poses import NEARLY_RIGID, Pose, is_rigid
 from twin.acquisition.navigator import Navigator, Volume
 from twin.errors import RunError
-
-NEARLY_RIGID = 0.1
-"""A matrix this near to a pose, such as one linearised in its angles, is taken for that pose."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,19 +21,22 @@ class Result:
     iterations: int = 0
     elapsed_ms: float = 0.0
 
-    def checked(self) -> Self:
-        """A pose that is not finite is a failure. One that is no pose is the method's fault."""
-        if self.pose is None or is_rigid(self.pose, NEARLY_RIGID):
-            return self
-        pose = np.asarray(self.pose, dtype=np.float64)
-        if not np.isfinite(pose).all():
-            return replace(self, pose=None, failure="the pose is not finite")
-        if not is_rigid(pose, NEARLY_RIGID):
-            raise RunError(
-                "the registration gave no rigid pose. It must be a 4 × 4 array with a rotation in "
-                f"[:3, :3] and millimetres in [:3, 3], not {pose.round(3).tolist()!s:.200}"
-            )
-        return replace(self, pose=pose)
+
+def checked(result: Result) -> Result:
+    """A pose that is not finite is a failure. What is no pose at all is the method's fault."""
+    if not isinstance(result, Result):
+        raise RunError(f"the registration gave a {type(result).__name__}; return Result(pose)")
+    if result.pose is None or is_rigid(result.pose, NEARLY_RIGID):
+        return result
+    pose = np.asarray(result.pose, dtype=np.float64)
+    if not np.isfinite(pose).all():
+        return replace(result, pose=None, failure="the pose is not finite")
+    if not is_rigid(pose, NEARLY_RIGID):
+        raise RunError(
+            "the registration gave no rigid pose. It must be a 4 × 4 array with a rotation in "
+            f"[:3, :3] and millimetres in [:3, 3], not {pose.round(3).tolist()!s:.200}"
+        )
+    return replace(result, pose=pose)
 
 
 class Latency(Protocol):
@@ -80,7 +80,8 @@ class ImageRegistration(Registration):
         """`align`, with the wall-clock time that it took."""
         start = perf_counter()
         result = self.align(moving)
-        return replace(result, elapsed_ms=1000 * (perf_counter() - start)).checked()
+        elapsed_ms = 1000 * (perf_counter() - start)
+        return replace(checked(result), elapsed_ms=elapsed_ms)
 
     def set_reference(self, navigator: Navigator) -> None:
         self.prepare(navigator.volume())

@@ -15,7 +15,7 @@ from motion_models.poses import Floats
 from motion_models.settings import Settings
 from twin.kinds import Kinds
 from twin.registration.interface import Latency, Result
-from twin.registration.latency_log import MAX_LATENCY_MS, read_latency_log
+from twin.registration.latency_log import MAX_LATENCY_MS, LatencyLog, read_latency_log
 
 Milliseconds = Annotated[float, Field(ge=0, le=MAX_LATENCY_MS)]
 
@@ -118,19 +118,37 @@ class LoggedLatency(LatencySettings):
 
     kind: Literal["log"] = "log"
     path: Path
-    """One column of milliseconds, or a CSV with a column `latency_ms`."""
+    """One column of milliseconds, or a table with `latency_ms`, `latency_s` or `latency_us`."""
+    column: str | None = None
+    """The table's own name for that column. It is in ms, unless the name ends in another unit."""
+
+    def read(self) -> LatencyLog:
+        """The file as understood."""
+        return read_latency_log(self.path, self.column)
 
     def build(self, rng: np.random.Generator) -> Latency:
-        entries_ms = read_latency_log(self.path)
+        entries_ms = self.read().entries_ms
         return LatencyOf(lambda _: float(entries_ms[rng.integers(len(entries_ms))]))
 
     def quantiles_ms(self, shares: Floats) -> Floats:
-        return np.quantile(read_latency_log(self.path), shares, method="inverted_cdf")
+        return np.quantile(self.read().entries_ms, shares, method="inverted_cdf")
 
     def assumptions(self) -> list[str]:
         return [
             "Latencies are drawn independently from the log, so none is longer than its longest."
         ]
+
+    def warnings(self) -> list[str]:
+        log = self.read()
+        notes = {
+            f"{self.path.name} has no time in {log.unanswered:,} of its rows, and scans draw from "
+            "the others. If those timed out, more results are late than the scans show.": (
+                log.unanswered
+            ),
+            f"Most latencies in {self.path.name} are under 1 ms. If they are seconds, name their "
+            "column latency_s.": np.median(log.entries_ms) < 1,
+        }
+        return [note for note, holds in notes.items() if holds]
 
 
 class PerIterationLatency(LatencySettings):

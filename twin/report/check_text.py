@@ -21,7 +21,8 @@ def print_check(found: dict[str, Any]) -> None:
         say(dump_yaml(arm["scenario"]))
         for note in arm["warnings"]:
             say(note, "yellow")
-    say("No errors found.", "green")
+    has_warnings = any(one["warnings"] for one in (found, *found["arms"].values()))
+    say("No errors found" + "; see the warnings above" * has_warnings + ".", "green")
 
 
 def print_facts(facts: dict[str, Any]) -> None:
@@ -49,7 +50,8 @@ def _timing_rows(found: dict[str, Any]) -> list[tuple[str, str]]:
         voxel = " × ".join(f"{mm:.3g}" for mm in image["voxel_mm"])
         rows.append(("Image", f"{shape} voxels of {voxel} mm, {count(image['coils'], 'coil')}"))
     optional = {
-        "inversion_to_train_ms": ("Inversion to train", "{:.10g} ms"),
+        "inversion_to_train_ms": ("Inversion to train, before any stretch", "{:.10g} ms"),
+        "train_to_centre_ms": ("Train's start to the centre of k-space", "{:.10g} ms"),
         "csf_null_ti_ms": ("TI that nulls CSF", "{:.10g} ms"),
         "fat_null_ms": ("Inversion to fat's null", "{:.0f} ms"),
         "after_train_slack_ms": ("Navigator after the train to next train", "{:.10g} ms"),

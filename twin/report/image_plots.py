@@ -71,14 +71,15 @@ def _show(axes: Axes, planes: Planes, name: str, values: Image, white: float) ->
     )
 
 
-def plot_csf(record: ScanRecord, csf_signal: Floats) -> Figure:
-    """CSF's signal in each train that acquired data."""
+def plot_csf(record: ScanRecord, csf_signal: Floats, is_flair: bool) -> Figure:
+    """CSF's signal in each train that acquired data. A FLAIR is meant to null it."""
     figure = new_figure(2.4)
     axes = figure.subplots()
     trains = record.trains
     replaced = (trains.shot != DUMMY) & ~trains.kept
     axes.axhline(0, color=INK, linewidth=0.6)
-    axes.axhspan(-10, 10, color=GREY, alpha=0.2, linewidth=0, label="within 10%")
+    if is_flair:
+        axes.axhspan(-10, 10, color=GREY, alpha=0.2, linewidth=0, label="within 10%")
     for rows, colour, name in ((trains.kept, BLUE, "kept"), (replaced, RED, "replaced")):
         times_s = trains.start_us[rows] / 1e6
         axes.plot(times_s, 100 * csf_signal[rows], "o", ms=3.5, color=colour, label=name)

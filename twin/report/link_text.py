@@ -18,11 +18,11 @@ def link_warnings(s: Summary) -> list[str]:
         )
     if link["timeouts"]:
         warnings.append(
-            f"{link['timeouts']} requests timed out, so the log understates the tail and "
-            "twin size would too. Raise registration.timeout_ms, and profile again."
+            f"{link['timeouts']} requests timed out, so their latency is unknown, and twin size "
+            "counts them as late. Raise registration.timeout_ms, and profile again."
         )
     if lost := link["broken"] + link["not_sent"]:
-        warnings.append(f"{lost} requests broke off or were not sent; the log leaves them out.")
+        warnings.append(f"{lost} requests broke off or were not sent; they count as late.")
     return warnings
 
 

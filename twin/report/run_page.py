@@ -53,7 +53,8 @@ def _image_plots(run: Run) -> list[Section]:
     ]
     if run.image.csf_signal.size:
         text = "At the centre of k-space. A train that is held back finds CSF further recovered."
-        plot = Plot("csf", partial(plot_csf, run.record, run.image.csf_signal))
+        is_flair = run.summary["sequence_values"].get("readout", {}).get("value") == "tse"
+        plot = Plot("csf", partial(plot_csf, run.record, run.image.csf_signal, is_flair))
         sections.append(Section("CSF signal by shot", text, plot))
     return sections
 

@@ -68,7 +68,7 @@ def plot_residual(record: ScanRecord, tolerance_mm: float) -> Figure:
 
 
 def plot_k_space(record: ScanRecord) -> Figure:
-    """The plane of the two phase encodings; lines that were not sampled stay blank."""
+    """The plane of the two phase encodings; what lies outside the sampled part stays blank."""
     figure = new_figure(3.2)
     left, right = figure.subplots(1, 2, sharey=True)
     trains, shots = record.trains, record.shots
@@ -84,11 +84,17 @@ def plot_k_space(record: ScanRecord) -> Figure:
 
 def _show_lines(axes: Axes, record: ScanRecord, values: Any, label: str, **style: Any) -> None:
     lines = record.shots.lines[record.shots.carries_line]
-    plane = np.full(lines.max(axis=0) + 1, np.nan)
-    plane[lines[:, 0], lines[:, 1]] = values[record.shots.carries_line]
-    image = axes.imshow(plane.T, origin="lower", aspect="auto", interpolation="none", **style)
+    # A line also fills the skipped ones beside it, whose stripes would show as moiré.
+    (xs, across), (ys, up) = (np.unique(indices, return_inverse=True) for indices in lines.T)
+    plane = np.full((len(ys), len(xs)), np.nan)
+    plane[up, across] = values[record.shots.carries_line]
+    image = axes.pcolormesh(_edges(xs), _edges(ys), plane, rasterized=True, **style)
     axes.figure.colorbar(image, label=label)
     axes.set_xlabel("Phase-encoding line")
+
+
+def _edges(indices: Any) -> Any:
+    return np.r_[indices[0] - 0.5, (indices[1:] + indices[:-1]) / 2, indices[-1] + 0.5]
 
 
 def plot_budget(summary: dict[str, Any]) -> Figure:

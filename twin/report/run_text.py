@@ -1,5 +1,7 @@
 """One scan's verdict and figures, in words."""
 
+import re
+from collections import Counter
 from typing import Any
 
 from twin.report.console import print_table, say
@@ -30,7 +32,9 @@ def verdict(run: Run) -> str:
     budget: dict[str, float] = s["budget_mm"]
     if s["residual_rms_mm"] < 5e-4:
         return f"{text}.{_image_verdict(run)}"
-    cause = BUDGET_CAUSES[max(budget, key=budget.__getitem__)]
+    cause = BUDGET_CAUSES[largest := max(budget, key=budget.__getitem__)]
+    if largest == "pose_age" and s["late_percent"] > 10 and run.scenario["late"] != "wait":
+        cause += ", since a late result leaves the train an older pose"
     return f"{text}; the largest cause is {cause}.{_image_verdict(run)}"
 
 
@@ -51,10 +55,19 @@ def warnings(run: Run) -> list[str]:
         "cap_reached": f"The cap of {count(s['max_repeats'], 'repeat')} was reached.",
         "missed_shots": f"The residual passes {tolerance} in {missed}.",
         "late_results": f"{late} came late ({s['late_percent']:.1f}%).",
-        "failed_results": f"{count(s['failed_results'], 'registration')} failed.",
+        "failed_results": f"{count(s['failed_results'], 'registration')} failed{_commonest(run)}.",
         "fallback_results": f"The fallback gave {count(s['fallback_results'], 'pose')}.",
     }
     return [*s["warnings"], *(note for key, note in notes.items() if s[key])]
+
+
+def _commonest(run: Run) -> str:
+    navigators = run.record.navigators
+    # Reasons that differ only in a measured value are one reason.
+    reasons = {reason: re.sub(r"[\d.]+", "", reason) for reason in navigators.failure.tolist()}
+    counts = Counter(reasons[reason] for reason in navigators.failure[navigators.failed].tolist())
+    found = max(filter(None, reasons), key=lambda reason: counts[reasons[reason]], default="")
+    return f", most of them like this: {found}" if counts[reasons.get(found, "")] else ""
 
 
 def figure_rows(s: dict[str, Any]) -> list[tuple[str, str]]:

@@ -56,15 +56,20 @@ def _bound(s: Summary) -> str:
 
 def _fit(s: Summary) -> str:
     longest, bound = s["max_lead_time_ms"], s["lead_time_bound_ms"]
+    grows = f"every {'TI and TR' if s['stretches_ti'] else 'TR'} would grow by"
+    growth = f"{grows} {ms(s['inserted_ms'])}"
+    if ms(s["inserted_at_bound_ms"]) != ms(s["inserted_ms"]):
+        growth += f", or by {ms(s['inserted_at_bound_ms'])} for the bound"
     if longest is None:
-        return f"Not even the navigator fits, so every TR would grow by {ms(s['inserted_ms'])}."
-    room = f"the largest lead time that fits is {longest:,.10g} ms"
+        return f"Not even the navigator fits {s['sequence']}, so {growth}."
+    room = f"the largest lead time that fits {s['sequence']} is {longest:,.10g} ms"
     if s["placement"] == "after-train":
-        room = f"the slack to the next train is {s['after_train_slack_ms']:,.10g} ms"
+        room = f"the slack to the next train of {s['sequence']} is {longest:,.10g} ms"
     if not s["fits"]:
-        return f"It does not fit: {room}, so every TR would grow by {ms(s['inserted_ms'])}."
+        return f"It does not fit: {room}, so {growth}."
     if bound is not None and bound > longest:
-        return f"The estimate fits and its bound does not: {room}."
+        more = ms(s["inserted_at_bound_ms"])
+        return f"The estimate fits and its bound does not: {room}, so for it {grows} {more}."
     return f"{'It' if s['supported'] else 'The estimate'} fits: {room}."
 
 

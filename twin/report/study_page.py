@@ -44,12 +44,12 @@ def _counts(s: Summary) -> list[tuple[str, str]]:
 
 
 def _size_headlines(s: Summary) -> list[tuple[str, str]]:
-    longest = s["max_lead_time_ms"]
+    longest, least = s["max_lead_time_ms"], s["least_residual_lead_time_ms"]
     return [
         (ms(s["lead_time_ms"]), "needed"),
         (ms(s["lead_time_bound_ms"]), f"its {percent(s['bound_confidence'])} bound"),
         ("none" if longest is None else f"{longest:,.10g} ms", "the largest that fits"),
-        (ms(s["least_residual_lead_time_ms"]), f"least residual, with {s['late']}"),
+        ("none" if least is None else f"{least:,.10g} ms", f"least residual, with {s['late']}"),
     ][: 4 if len(s["vary"]["lead_time_ms"]) > 1 else 3]
 
 

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from motion_models.poses import Floats
 from twin.report.plots import BLUE, COLOURS, GREY, INK, ORANGE, new_figure
-from twin.report.study_text import Cell, Summary, mean_of, name_of
+from twin.report.study_text import Cell, Summary, mean_of, name_of, point_of
 from twin.studies.study import OVERHEAD, RESIDUAL, cells_of
 
 TRACKING = "tracking_error_median_mm"
@@ -20,8 +21,11 @@ LABELS = {
     "late_percent": "Late results, %",
     TRACKING: "Median tracking error, mm",
 }
-_MARKERS = "osD^v"
-_MOST_NAMED = 24
+_MARKERS = "oD^vPX*p"
+_MOST_NAMED = 19
+
+Styles = tuple[list[tuple[Cell, str, str]], list[tuple[str, str, str]]]
+"""The colour and marker of each cell that has its own, and of each name in the legend."""
 
 
 def column(cells: Sequence[Cell], figure: str, statistic: str = "mean") -> Floats:
@@ -74,22 +78,45 @@ def plot_break_even(s: Summary) -> Figure:
 
 
 def _scatter(axes: Axes, s: Summary, cells: list[Cell], across: str) -> tuple[list[Any], list[str]]:
-    """Means with their intervals. With too many cells to name, only the front is named."""
-    named = cells if len(cells) <= _MOST_NAMED else [c for c in cells if c["on_pareto_front"]]
-    named = named[:: -(-len(named) // _MOST_NAMED) or 1]
+    """Means with their intervals, and the legend's entries."""
     axes.plot(column(cells, across), column(cells, RESIDUAL), ".", color=GREY)
-    handles = []
-    for n, cell in enumerate(named):
-        colour, marker = COLOURS[n % len(COLOURS)], _MARKERS[n // len(COLOURS)]
+    styles, legend = _by_arm_and_point(cells) or _each_its_own(s, cells)
+    for cell, colour, marker in styles:
         (x, *xs), (y, *ys) = (
             [column([cell], name, key)[0] for key in ("mean", "mean_low", "mean_high")]
             for name in (across, RESIDUAL)
         )
         axes.plot(xs, [y, y], [x, x], ys, color=colour, alpha=0.35)
-        handles += axes.plot(x, y, marker, color=colour, ms=8, mec="white", zorder=3)
+        axes.plot(x, y, marker, color=colour, ms=8, mec="white", zorder=3)
     axes.set(xlabel=LABELS[across], ylabel=LABELS[RESIDUAL])
     log_if_wide(axes, "y", column(cells, RESIDUAL))
-    return handles, [short(name_of(cell, s)) for cell in named]
+    handles = [Line2D([], [], ls="", color=c, marker=m, ms=8, mec="white") for _, c, m in legend]
+    return handles, [short(name) for name, _, _ in legend]
+
+
+def _by_arm_and_point(cells: list[Cell]) -> Styles | None:
+    """In a sweep of several arms: a colour for each arm, and a shape for each point."""
+    arms = list(dict.fromkeys(cell["arm"] for cell in cells))
+    points = list(dict.fromkeys(map(point_of, cells)))
+    if not (1 < len(arms) <= len(COLOURS) and 1 < len(points) <= len(_MARKERS)):
+        return None
+    colours, markers = (
+        dict(zip(arms, COLOURS, strict=False)),
+        dict(zip(points, _MARKERS, strict=False)),
+    )
+    styles = [(cell, colours[cell["arm"]], markers[point_of(cell)]) for cell in cells]
+    legend = [(arm, colour, "s") for arm, colour in colours.items()]
+    return styles, legend + [(point, GREY, marker) for point, marker in markers.items()]
+
+
+def _each_its_own(s: Summary, cells: list[Cell]) -> Styles:
+    """With too many cells to name, only the front is named."""
+    named = cells if len(cells) <= _MOST_NAMED else [c for c in cells if c["on_pareto_front"]]
+    styles = [
+        (cell, COLOURS[n % len(COLOURS)], _MARKERS[n // len(COLOURS)])
+        for n, cell in enumerate(named[:: -(-len(named) // _MOST_NAMED) or 1])
+    ]
+    return styles, [(name_of(cell, s), colour, marker) for cell, colour, marker in styles]
 
 
 def plot_differences(s: Summary) -> Figure:

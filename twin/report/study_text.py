@@ -16,11 +16,15 @@ _ROWS_IN_TERMINAL = 40
 
 def name_of(cell: Cell, s: Summary) -> str:
     """The arm, where there are several, and the varied keys."""
-    parts = [f"{key} = {value_text(value)}" for key, value in cell["values"].items()]
-    if not parts:
+    if not cell["values"]:
         return str(cell["arm"])
     has_arms = cells_of(s)[0]["arm"] != cells_of(s)[-1]["arm"]
-    return (f"{cell['arm']} with " if has_arms else "") + ", ".join(parts)
+    return (f"{cell['arm']} with " if has_arms else "") + point_of(cell)
+
+
+def point_of(cell: Cell) -> str:
+    """The varied keys."""
+    return ", ".join(f"{key} = {value_text(value)}" for key, value in cell["values"].items())
 
 
 def value_text(value: Any) -> str:

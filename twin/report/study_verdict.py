@@ -11,6 +11,7 @@ from twin.studies.study import OVERHEAD, RESIDUAL, cells_of
 from twin.studies.tables import MISFIT
 
 _NAMED = 4
+_MANY_PERCENT = 5
 
 
 def words(s: Summary) -> dict[str, Any]:
@@ -92,7 +93,7 @@ def _where(cells: list[Cell], s: Summary) -> str:
 
 def warnings(s: Summary) -> list[str]:
     """Scans that failed or hit the cap, points that were not played, and a thin population."""
-    cells, notes = cells_of(s), []
+    cells, notes = cells_of(s), list(s["warnings"])
     if failing := [cell for cell in cells if cell["failed"]]:
         notes.append(
             f"{s['failed_scans']:,} of {count(s['scans'], 'scan')} failed, in "
@@ -102,6 +103,12 @@ def warnings(s: Summary) -> list[str]:
     if capped := [cell for cell in cells if cell["cap_reached"]]:
         scans = count(sum(cell["cap_reached"] for cell in capped), "scan")
         notes.append(f"{scans} reached the cap on repeats, in {_where(capped, s)}.")
+    # `size` tries lead times that are too short on purpose.
+    for figure in ("failed",) if s["command"] == "size" else ("late", "failed"):
+        if many := [cell for cell in cells if mean_of(cell, f"{figure}_percent") > _MANY_PERCENT]:
+            most = max(mean_of(cell, f"{figure}_percent") for cell in many)
+            fault = "came late" if figure == "late" else "failed"
+            notes.append(f"Up to {most:.3g}% of the results {fault}, in {_where(many, s)}.")
     if misfits := [cell for cell in cells if cell["status"] == MISFIT]:
         notes.append(f"{count(len(misfits), 'point')} did not fit: {misfits[0]['problem']}.")
     if s["distinct_motions"] == 1 < s["subjects"]:

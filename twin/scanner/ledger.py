@@ -83,6 +83,8 @@ class Ledger:
 
     def condemn(self, train: Train) -> None:
         """Queue a train's shot to be played again, unless the cap is reached."""
+        if not isinstance(train, Train):
+            raise RunError(f"the policy condemned {train!r:.40}; give the Train objects themselves")
         if self.can_repeat and train.shot not in self._repeat_shots:
             self.played[train.index].condemned = True
             self._repeat_shots.append(train.shot)

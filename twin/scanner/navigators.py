@@ -9,8 +9,9 @@ from numba import njit
 from numpy.typing import NDArray
 
 from motion_models.motion import Motion
-from motion_models.poses import Pose, invert, mean_pose
+from motion_models.poses import NEARLY_RIGID, Floats, Pose, invert, is_rigid, mean_pose
 from twin.acquisition.navigator import Volume
+from twin.errors import RunError
 from twin.registration.interface import Result
 from twin.scanner.record import NEVER, Outcome, Role
 
@@ -33,7 +34,7 @@ class MovingHead:
         poses = np.empty((len(times_s), 4, 4))
         for first in range(0, len(times_s), _POSES_IN_CACHE):
             part = slice(first, first + _POSES_IN_CACHE)
-            _compose(self._motion.poses(times_s[part]), self._to_reference, poses[part])
+            _compose(self._asked(times_s[part]), self._to_reference, poses[part])
         return poses.reshape(*times_us.shape, 4, 4)
 
     def during_navigator(self, start_us: int) -> Pose:
@@ -46,7 +47,16 @@ class MovingHead:
         return pose
 
     def _raw_poses(self, start_us: int) -> Pose:
-        return self._motion.poses(start_us / 1e6 + self._partitions_s)
+        return self._asked(start_us / 1e6 + self._partitions_s)
+
+    def _asked(self, times_s: Floats) -> Pose:
+        poses = np.asarray(self._motion.poses(times_s), dtype=np.float64)
+        if poses.shape != (len(times_s), 4, 4) or not is_rigid(poses[-1], NEARLY_RIGID):
+            raise RunError(
+                f"the motion gave no rigid pose at {times_s[-1]:.3f} s. For n times, `poses` must "
+                "give an (n, 4, 4) array with rotations in [:, :3, :3] and mm in [:, :3, 3]"
+            )
+        return poses
 
 
 @njit(cache=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import simpy
 
 from twin.errors import RunError
-from twin.registration.interface import Latency, Registration, Result
+from twin.registration.interface import Latency, Registration, Result, checked
 from twin.scanner.navigators import PlayedNavigator
 from twin.scanner.record import Outcome
 
@@ -39,7 +39,7 @@ class Registrar:
         self._busy = navigator is not None
         if navigator is not None:
             navigator.registration_start_us = int(self.env.now)
-            result = self.registration.register(navigator).checked()
+            result = checked(self.registration.register(navigator))
             done = self.env.timeout(self.recon_us + self._latency_us(result))
             done.callbacks.append(lambda _: self._finish(navigator, result))
 

@@ -4,15 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
 import simpy
 
-from motion_models.poses import Pose, identity, is_rigid, mean_pose
-from policies.policy import Estimate, Policy, ScanPlan
+from motion_models.poses import NEARLY_RIGID, Pose, identity, is_rigid, mean_pose
+from policies.policy import Decision, Estimate, Policy, ScanPlan
 from sequences.timing import ShotTiming
 from twin.acquisition.navigator import Volume
 from twin.errors import RunError
-from twin.registration.interface import NEARLY_RIGID, Latency, Registration, Result
+from twin.registration.interface import Latency, Registration, Result
 from twin.scanner.clock import EndOfInstant, Process
 from twin.scanner.ledger import Ledger
 from twin.scanner.navigators import MovingHead, PlayedNavigator
@@ -179,10 +178,12 @@ class Scanner:
         trains = self.ledger.judge(navigator.start_us, self.now_us)
         # A policy may change its arrays in place, and the record must not follow.
         decision = self.policy.decide(estimate, self._fov.copy(), trains)
+        if not isinstance(decision, Decision):
+            raise RunError(f"the policy gave a {type(decision).__name__}; return a Decision")
         if decision.fov is not None:
             if not is_rigid(decision.fov, NEARLY_RIGID):
                 raise RunError("the policy's FOV is no rigid pose; give a 4 × 4 array, or None")
-            self._fov = np.array(decision.fov, dtype=np.float64)
+            self._fov = mean_pose(decision.fov)
             self.updates.append((self.now_us, self._fov))
         for train in decision.condemned:
             self.ledger.condemn(train)

@@ -10,6 +10,11 @@ from pydantic_core import ErrorDetails
 from twin.scenario.keys import known_keys
 from twin.scenario.yaml_loader import KeyPath
 
+_NOT_KEYS = {
+    "te_ms": "the effective TE follows from echoes, echo_spacing_ms and view_order",
+    "slices": "give them as the third number of matrix; only 3D protocols are typed in",
+}
+
 
 def explain(error: ValidationError, keys: dict[str, Any]) -> tuple[KeyPath, str]:
     """The key at fault, and what is wrong with it."""
@@ -55,6 +60,8 @@ def _suggestion(path: KeyPath) -> str:
     key, section = path[-1], tuple(step for step in path[:-1] if not step.isdecimal())
     if key.isdecimal():
         return "a decimal comma splits a number in two here, so write it with a point"
+    if section == ("sequence",) and key in _NOT_KEYS:
+        return _NOT_KEYS[key]
     if kinds := known.get((*section, key)):
         return f"it belongs to kind: {' or '.join(kinds)}"
     beside = [other[-1] for other in known if other[:-1] == section]

@@ -139,17 +139,25 @@ class Scenario(Settings):
 
     def warnings(self) -> list[str]:
         """What is wrong with the design, though it can be simulated."""
-        timing, null_us = self.timing(), fat_null_us(self.sequence.protocol())
-        start_us = timing.before_start_us
-        if self.navigator.kind != "fat" or null_us is None or start_us is None:
-            return []
-        if not start_us <= null_us <= start_us + timing.navigator_us:
-            return []
-        return [
-            f"The inversion nulls fat at {null_us / 1000:.0f} ms, during the fat navigator, whose "
-            "SNR would be far below navigator.snr. Move the navigator, use navigator: water, or if "
-            "the inversion spares fat, set sequence.inverts_fat: false."
-        ]
+        return [*self.sequence.warnings(), *self._timing_warnings(), *super().warnings()]
+
+    def _timing_warnings(self) -> Iterator[str]:
+        protocol, timing = self.sequence.protocol(), self.timing()
+        start_us, null_us = timing.before_start_us, fat_null_us(protocol)
+        if start_us is None or protocol.ti_us is None:
+            return
+        if (more_us := timing.train_start_us - protocol.ti_us) > 0:
+            yield (
+                f"To make room, TI is {more_us / 1000:.10g} ms longer than the protocol's, which "
+                "changes the contrast."
+            )
+        is_fat = self.navigator.kind == "fat"
+        if is_fat and null_us is not None and start_us <= null_us <= start_us + timing.navigator_us:
+            yield (
+                f"The inversion nulls fat at {null_us / 1000:.0f} ms, during the fat navigator, "
+                "whose SNR would be far below navigator.snr. Move the navigator, use navigator: "
+                "water, or if the inversion spares fat, set sequence.inverts_fat: false."
+            )
 
     def resolved(self) -> dict[str, Any]:
         """Every key of one scan with its value, as plain data."""

@@ -38,6 +38,11 @@ class Source:
     def read(cls, path_or_name: str | Path) -> "Source":
         """A file, or else a shipped scenario."""
         name, path = str(path_or_name), Path(path_or_name)
+        if path.suffix.lower() == ".seq":
+            raise InputError(
+                f"{name} is a sequence and no scenario; name it in a YAML file, as in "
+                f"`sequence: {{kind: pulseq, path: {path.name}}}`"
+            )
         if not path.is_file():
             shipped = shipped_scenarios()
             if name not in shipped:

@@ -13,11 +13,10 @@ from motion_models.poses import Floats
 from sequences.timing import ShotTiming
 from twin.errors import InputError
 from twin.registration.latency import LoggedLatency
-from twin.registration.latency_log import read_latency_log
 from twin.scenario.model import Scenario
 from twin.studies import backlog
 from twin.studies.statistics import MIN_SUBJECTS, mean_intervals, quantile_bound, sample_needed
-from twin.studies.timeouts import refuse_past_timeout
+from twin.studies.timeouts import logged_ms, refuse_lost
 
 Quantiles = Callable[[Floats], Floats]
 
@@ -94,20 +93,24 @@ def needed(scenario: Scenario, goal: Goal, scans_ms: list[Floats]) -> Need:
     latency, stated = scenario.registration.latency, stated_quantiles(scenario)
     quantiles = stated or sampled_quantiles(np.concatenate(scans_ms))
     share = goal.share_of_results(trains)
-    alone_ms = _at(quantiles, share) if stated else simulated_lead_ms(goal, scans_ms)
-    refuse_past_timeout(scenario, alone_ms)
+    log = latency.read() if stated and isinstance(latency, LoggedLatency) else None
+    if log:
+        alone_ms = _at(sampled_quantiles(logged_ms(scenario, log)), share)
+    else:
+        alone_ms = _at(quantiles, share) if stated else simulated_lead_ms(goal, scans_ms)
+    refuse_lost(scenario, alone_ms)
     lead_ms = _with_backlog(scenario, goal, quantiles, trains, alone_ms)
     has_backlog = lead_ms > alone_ms
     # The subjects are a sample too, and others may need more repeats.
     most = np.nan_to_num(mean_intervals(trains[:, None], 2 * goal.confidence - 1)[1, 0])
     share = goal.share_of_results(trains * max(1, most / trains.mean()))
-    if stated and not isinstance(latency, LoggedLatency):
-        refuse_past_timeout(scenario, _at(stated, share))
+    if stated and not log:
+        refuse_lost(scenario, _at(stated, share))
         bound_ms = max(lead_ms, _at(stated, share))
         return Need(whole_us(lead_ms), whole_us(bound_ms), "closed form", has_backlog=has_backlog)
 
-    if stated and isinstance(latency, LoggedLatency):
-        sample = scenario.navigator.recon_ms + read_latency_log(latency.path)
+    if log:
+        sample = logged_ms(scenario, log)
     else:
         sample, share = _simulated_sample(goal, scans_ms), goal.on_time
     if has_backlog:
@@ -115,7 +118,7 @@ def needed(scenario: Scenario, goal: Goal, scans_ms: list[Floats]) -> Need:
     bound = quantile_bound(sample, share, goal.confidence)
     if bound is not None and not stated and goal.per == "train":
         bound = _bound_over_subjects(goal, scans_ms, bound)
-    refuse_past_timeout(scenario, 0 if has_backlog else bound or 0)
+    refuse_lost(scenario, bound if bound == math.inf or (bound and not has_backlog) else 0)
     return Need(
         whole_us(lead_ms),
         None if bound is None else whole_us(max(bound, lead_ms)),

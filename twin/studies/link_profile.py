@@ -91,6 +91,12 @@ def link_figures(table: pd.DataFrame) -> dict[str, Any]:
     }
 
 
+def round_trips(table: pd.DataFrame) -> pd.DataFrame:
+    """The log for `twin size`. Requests with no reply have no time, and come last."""
+    log = table[["latency_ms", "fault"]].sort_values("fault", kind="stable")
+    return log.assign(latency_ms=log["latency_ms"].where(log["fault"] == ""))
+
+
 def write_link_files(link: dict[str, Any], table: pd.DataFrame, folder: Path) -> None:
     """The settings that mend the axes, and the server's own times if it states them."""
     if mend := link["calibration"]["mend"]:

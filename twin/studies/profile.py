@@ -32,6 +32,7 @@ from twin.studies.link_profile import (
     calibrated,
     link_columns,
     link_figures,
+    round_trips,
     write_link_files,
 )
 from twin.studies.study import scenario_text
@@ -54,9 +55,11 @@ class Profile:
         """Write everything but the report."""
         write_summary(folder, self.summary)
         write_csv(self.navigators, folder / "navigators.csv")
-        write_csv(self.navigators[["latency_ms"]].dropna(), folder / LATENCY_LOG)
+        log = self.navigators[["latency_ms"]]
         if "link" in self.summary:
+            log = round_trips(self.navigators)
             write_link_files(self.summary["link"], self.navigators, folder)
+        write_csv(log, folder / LATENCY_LOG)
         block = {"registration": self.summary["stand_in"]}
         (folder / STAND_IN).write_text(dump_yaml(block), encoding="utf-8")
         if block["registration"].get("latency", {}).get("path") == STAND_IN_LOG:

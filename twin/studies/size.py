@@ -6,7 +6,6 @@ import numpy as np
 
 from motion_models.poses import Floats
 from twin.errors import InputError, RunError
-from twin.registration.latency import LogNormalLatency
 from twin.scanner.scanner import LateRule
 from twin.scenario.model import Scenario
 from twin.scenario.source import Source
@@ -17,14 +16,13 @@ from twin.studies.lead_time import Goal, Need, Quantiles
 from twin.studies.plan import Plan, plan_of, refuse_too_many
 from twin.studies.runner import Options, Runner, open_runner
 from twin.studies.scanning import DELAYS
+from twin.studies.size_terms import assumed_terms, insist_on_latency
 from twin.studies.study import Reporter, Study, finish, scan_all, scenario_text, summary_of
 
 MAX_POINTS = 200
 _LEAD = "lead_time_ms"
 _RULES = get_args(LateRule)
 _LONGEST_LEAD_MS = 600_000
-_BEARS_ON_FIT = ("tr_ms", "ti_ms", "ti_to", "inversion_ms", "echo", "t2_prep_ms", "view_order")
-_BEARS_ON_SHOTS = ("shots", "matrix", "acceleration", "partial_fourier", "shutter", "calibration")
 
 
 def size(source: Source, goal: Goal, points: int, options: Options, reporter: Reporter) -> Study:
@@ -34,7 +32,7 @@ def size(source: Source, goal: Goal, points: int, options: Options, reporter: Re
     if cell_of("", source, {_LEAD: 0}).misfit:  # That nothing fits is an answer too.
         source = source.overridden({"when_too_long": "stretch"})
     scenario = source.resolve()
-    _insist_on_latency(source, scenario)
+    insist_on_latency(source, scenario)
     refuse_misfits([cell_of("", source, {_LEAD: 0})])
     longest_ms = _longest_playable_ms(source, scenario)
     stated = lead_time.stated_quantiles(scenario)
@@ -62,28 +60,21 @@ def size(source: Source, goal: Goal, points: int, options: Options, reporter: Re
             scenario, goal, need, scans_ms
         )
         summary |= {
+            # The other lead times are only for the plots.
+            "warnings": _cell(
+                source, "wait", min(need.lead_time_ms, longest_ms)
+            ).scenario.warnings(),
             "uncounted_scans": waiting.subjects - len(scans_ms),
             "least_residual_lead_time_ms": next(
                 (cell["values"][_LEAD] for cell in cells if cell["least_residual"]), None
             ),
-            "assumed_terms": _assumed_terms(source, scenario, goal, need),
+            "assumed_terms": assumed_terms(source, scenario, goal, need),
             "unused_arms": list(scenario.arms),
             "vary": {_LEAD: leads_ms},
             "points": cells,
             "scenario_text": scenario_text(source),
         }
         return finish(runner, reporter, summary, figures)
-
-
-def _insist_on_latency(source: Source, scenario: Scenario) -> None:
-    is_lognormal = isinstance(scenario.registration.latency, LogNormalLatency)
-    if not source.states("registration.latency" + ".sigma" * is_lognormal):
-        raise source.error(
-            ("registration", "latency"),
-            "the lead time depends on the latency's tail, and the default's is assumed, so state "
-            "yours: --latency-log FILE, or a latency such as {kind: lognormal, median_ms: 275, "
-            "sigma: 0.15} or {kind: fixed, ms: 275}",
-        )
 
 
 def _longest_playable_ms(source: Source, scenario: Scenario) -> float:
@@ -114,7 +105,10 @@ def _leads_ms(quantiles: Quantiles, need: Need, longest_ms: float, points: int) 
 
 
 def _answer(scenario: Scenario, goal: Goal, need: Need, scans_ms: list[Floats]) -> dict[str, Any]:
-    timing = lead_time.timing_at(scenario, 0)
+    def inserted_ms(lead_ms: float) -> float:
+        return lead_time.timing_at(scenario, lead_ms).inserted_us / 1000
+
+    protocol, timing = scenario.sequence.protocol(), lead_time.timing_at(scenario, 0)
     longest_ms = None if timing.max_lead_us is None else timing.max_lead_us / 1000
     slack_ms = None if timing.after_slack_us is None else timing.after_slack_us / 1000
     seen = len(scans_ms) if goal.per == "scan" else sum(map(len, scans_ms))
@@ -128,7 +122,10 @@ def _answer(scenario: Scenario, goal: Goal, need: Need, scans_ms: list[Floats]) 
         "supported": need.bound_ms is not None,
         "max_lead_time_ms": longest_ms,
         "fits": longest_ms is not None and need.lead_time_ms <= longest_ms,
-        "inserted_ms": lead_time.timing_at(scenario, need.lead_time_ms).inserted_us / 1000,
+        "inserted_ms": inserted_ms(need.lead_time_ms),
+        "inserted_at_bound_ms": inserted_ms(need.bound_ms or need.lead_time_ms),
+        "sequence": protocol.name,
+        "stretches_ti": protocol.ti_us is not None and timing.before_start_us is not None,
         "placement": scenario.navigator.placement,
         "after_train_slack_ms": slack_ms,
         "tr_ms": timing.tr_us / 1000,
@@ -142,29 +139,3 @@ def _answer(scenario: Scenario, goal: Goal, need: Need, scans_ms: list[Floats]) 
         "trains_per_scan": float(np.mean([len(scan) for scan in scans_ms])),
         "simulated_lead_time_ms": lead_time.simulated_lead_ms(goal, scans_ms) if can_show else None,
     }
-
-
-def _assumed_terms(source: Source, scenario: Scenario, goal: Goal, need: Need) -> list[str]:
-    """Whatever enters the answer that the scenario did not state."""
-    latency, navigator = scenario.registration.latency, scenario.navigator
-    keys = {f"registration.latency.{key}": value for key, value in latency if key != "kind"}
-    keys |= {f"navigator.{key}": getattr(navigator, key) for key in ("recon_ms", "duration_ms")}
-    if navigator.placement != "before-train":
-        keys["navigator.after_delay_ms"] = navigator.after_delay_ms
-    terms = [
-        f"{key} = {f'{value:g}' if isinstance(value, float) else value}"
-        for key, value in keys.items()
-        if value not in (None, ()) and not source.states(key)
-    ]
-    bearing = _BEARS_ON_FIT + _BEARS_ON_SHOTS * (goal.per == "scan")
-    facts = scenario.sequence.facts().items()
-    assumed = [key for key, fact in facts if fact.label == "assumed" and key.startswith(bearing)]
-    if assumed:
-        terms.append(f"the sequence's {', '.join(assumed)}")
-    if need.basis == "simulation":
-        terms.append("that the scanner's registration behaves as this one, on this motion")
-    elif latency.kind != "fixed":
-        terms.append("that each latency is independent of the last and of the motion")
-    if goal.per == "scan" and need.basis != "simulation":
-        terms.append("the number of repeats, from the scenario's motion and policy")
-    return terms

@@ -21,6 +21,7 @@ from twin.studies.tables import Figures, label_of
 
 RESIDUAL, OVERHEAD = "residual_weighted_mm", "overhead_percent"
 _NOTES_OF_FILES = 3
+_MOST_WARNINGS = 8
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ def summary_of(command: str, source: Source, plan: Plan, figures: Figures) -> di
         "scans": plan.subjects * len(plan.playable),
         "failed_scans": sum(map(len, figures.errors)),
         "confidence": CONFIDENCE,
+        "warnings": _warnings(plan),
         "assumptions": _assumptions(plan, figures, list(motions.values())),
     }
 
@@ -127,9 +129,16 @@ def plain(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
+def _warnings(plan: Plan) -> list[str]:
+    scenarios = [plan.cells[cell].scenario for cell in plan.playable]
+    return list(dict.fromkeys(note for one in scenarios for note in one.warnings()))[
+        :_MOST_WARNINGS
+    ]
+
+
 def _assumptions(plan: Plan, figures: Figures, cells_by_motion: list[int]) -> list[str]:
     scenarios = [plan.scenario(cell, 0) for cell in plan.playable]
-    notes = [note for one in scenarios for note in one.warnings() + one.assumptions()]
+    notes = [note for one in scenarios for note in one.assumptions()]
     of_files: dict[str, None] = {}
     for cell in cells_by_motion:
         times_s = np.nan_to_num(figures.of(cell, "scan_time_s")).tolist()

@@ -1,9 +1,14 @@
-"""A server's timeout ends the wait and gives no pose, so it must not pass for a result on time."""
+"""A timeout ends the wait and gives no pose, so it must not pass for a result on time."""
 
 import math
 
+import numpy as np
+
+from motion_models.poses import Floats
 from twin.errors import InputError
 from twin.registration.interface import Result
+from twin.registration.latency import LoggedLatency
+from twin.registration.latency_log import LatencyLog
 from twin.registration.remote.network import Exchange
 from twin.registration.remote.terms import Terms
 from twin.scenario.model import Scenario
@@ -22,8 +27,22 @@ def is_lost(result: Result | None) -> bool:
     return isinstance(result, Exchange) and result.fault in ("timeout", "skipped")
 
 
-def refuse_past_timeout(scenario: Scenario, need_ms: float) -> None:
-    """Past the timeout nothing is known of the latency, and no lead time brings a result."""
+def logged_ms(scenario: Scenario, log: LatencyLog) -> Floats:
+    """What each row of a log took, reconstruction included. One with no time never ended."""
+    return scenario.navigator.recon_ms + np.append(log.entries_ms, [math.inf] * log.unanswered)
+
+
+def refuse_lost(scenario: Scenario, need_ms: float) -> None:
+    """Past a timeout nothing is known of the latency, and no lead time brings a result."""
+    latency = scenario.registration.latency
+    if need_ms == math.inf and isinstance(latency, LoggedLatency):
+        log = latency.read()
+        raise InputError(
+            f"{latency.path}: {log.unanswered:,} of {log.unanswered + len(log.entries_ms):,} rows "
+            "have no time, too many for any lead time to be shown to meet this goal. If they "
+            "timed out, log with a longer timeout or lower --on-time; if no registration was "
+            "asked for in them, remove them"
+        )
     if need_ms > timeout_ms(scenario):
         raise InputError(
             "registration.timeout_ms: too many requests time out for any lead time to be shown to "

@@ -3,7 +3,7 @@ import pytest
 
 from motion_models.poses import from_euler
 from twin.errors import RunError
-from twin.registration.interface import Result
+from twin.registration.interface import Result, checked
 
 POSE = from_euler([3, 0, 0, 0, 0, 2])
 
@@ -11,7 +11,7 @@ POSE = from_euler([3, 0, 0, 0, 0, 2])
 @pytest.mark.parametrize("wrong", [POSE.T, POSE[:3], np.ones(6), POSE @ np.diag([-1, 1, 1, 1])])
 def test_what_is_no_pose_is_the_methods_fault(wrong):
     with pytest.raises(RunError, match="no rigid pose"):
-        Result(wrong).checked()
+        checked(Result(wrong))
 
 
 @pytest.mark.parametrize("place", [(0, 0), (1, 3), (3, 3)])
@@ -19,11 +19,11 @@ def test_what_is_no_pose_is_the_methods_fault(wrong):
 def test_a_pose_that_is_not_finite_is_a_failure(place, value):
     pose = POSE.copy()
     pose[place] = value
-    assert Result(pose).checked().failure == "the pose is not finite"
+    assert checked(Result(pose)).failure == "the pose is not finite"
 
 
 def test_lists_single_precision_and_small_angle_matrices_pass():
     linearised = np.eye(4)
     linearised[0, 1], linearised[1, 0] = -0.1, 0.1
     for pose in POSE.tolist(), POSE.astype(np.float32), linearised:
-        np.testing.assert_allclose(Result(pose).checked().pose, pose)
+        np.testing.assert_allclose(checked(Result(pose)).pose, pose)

@@ -2,7 +2,7 @@ import pytest
 
 import twin
 from twin.scenario import plugins
-from twin.scenario.model import POLICIES
+from twin.scenario.model import MOTIONS, POLICIES
 
 FROZEN = """
 from policies.policy import Decision, Policy, PolicySettings
@@ -16,6 +16,21 @@ class FrozenSettings(PolicySettings):
 
     def build(self, plan):
         return Frozen()
+"""
+SLIDE = """
+import numpy as np
+from motion_models.motion import MotionSettings
+
+class Slide(MotionSettings):
+    kind: str = "slide"
+
+    def build(self, rng):
+        return self
+
+    def poses(self, times_s):
+        poses = np.tile(np.eye(4), (len(times_s), 1, 1))
+        poses[:, 0, 3] = times_s / 600
+        return {poses}
 """
 
 
@@ -74,3 +89,20 @@ def test_a_policy_that_changes_its_arrays_in_place_does_not_rewrite_the_past(tmp
 def test_a_fov_that_is_no_pose_is_an_error(tmp_path, fov):
     with pytest.raises(twin.RunError, match="no rigid pose"):
         with_policy(tmp_path, f"return Decision({fov})")
+
+
+@pytest.mark.parametrize(
+    ("decide", "words"),
+    [("return None", "return a Decision"), ("return Decision(None, [1])", "Train objects")],
+)
+def test_a_wrong_answer_of_a_policy_is_named(tmp_path, decide, words):
+    with pytest.raises(twin.RunError, match=words):
+        with_policy(tmp_path, decide)
+
+
+@pytest.mark.parametrize("poses", ["poses.mT", "poses[:, 0]", "poses * np.nan"])
+def test_a_motion_that_gives_no_poses_is_named(tmp_path, monkeypatch, poses):
+    monkeypatch.setattr(MOTIONS, "table", dict(MOTIONS.table))
+    (tmp_path / "mine.py").write_text(SLIDE.format(poses=poses))
+    with pytest.raises(twin.RunError, match="the motion gave no rigid pose"):
+        twin.run({"motion": "slide", "registration": "ideal"}, plugins=[tmp_path / "mine.py"])

@@ -120,3 +120,14 @@ def test_a_long_study_says_how_long_before_it_starts(quick):
 
     with pytest.raises(Told, match=r"199,998 scans to run, 1 at a time: expect about \d+:\d\d"):
         twin.compare(quick | {"subjects": 200_000}, jobs=0, notice=notice)
+
+
+def test_many_late_or_failed_results_are_a_warning(quick):
+    arms = {
+        "sound": {"lead_time_ms": 500},
+        "rushed": {"lead_time_ms": 100},
+        "blind": {"lead_time_ms": 500, "registration.failure_rate": 1},
+    }
+    warnings = twin.compare(quick | {"arms": arms}, jobs=0).summary["warnings"]
+    assert "Up to 100% of the results came late, in rushed." in warnings
+    assert "Up to 100% of the results failed, in blind." in warnings

@@ -85,7 +85,7 @@ def test_a_registration_slower_than_tr_is_sized_and_does_not_fit():
 def test_a_navigator_after_the_train_has_the_slack_to_the_next():
     found = size(keys={"navigator.placement": "after-train"})
     assert found["after_train_slack_ms"] == 5000 - 800 - 350
-    assert "the slack to the next train is 3,850 ms" in found["verdict"]
+    assert "the slack to the next train of flair-7t is 3,850 ms" in found["verdict"]
 
 
 @pytest.mark.parametrize("stated", ["ideal", "thesis-subtraction", {"latency.median_ms": 100}])
@@ -164,3 +164,23 @@ def test_a_timeout_does_not_pass_for_a_result_on_time(latency, tmp_path):
     with pytest.raises(twin.InputError, match="too many requests time out"):
         size(keys=keys, out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("no_time", ["", 0])
+def test_rows_of_a_log_with_no_time_are_never_on_time(tmp_path, no_time):
+    def sized(lost):
+        cells = [*range(101, 2101 - lost), *[no_time] * lost]
+        (tmp_path / "log.csv").write_text("n,took_ms\n" + "".join(f"1,{cell}\n" for cell in cells))
+        keys = {"sequence": {"kind": "flair-7t", "shots": 4}}
+        return size(keys=keys, latency_log=tmp_path / "log.csv", latency_column="took_ms")
+
+    found = sized(5)
+    assert found["lead_time_ms"] == 100 + 0.99 * 2000
+    assert "5 rows with no time" in found["verdict"]
+    with pytest.raises(twin.InputError, match="30 of 2,000 rows have no time"):
+        sized(30)
+
+
+def test_a_servers_lognormal_time_must_state_its_sigma_too():
+    with pytest.raises(twin.InputError, match=r"latency\.server: .* state yours"):
+        size({"kind": "network", "server": {"kind": "lognormal", "median_ms": 200}})

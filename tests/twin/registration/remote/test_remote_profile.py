@@ -31,7 +31,7 @@ def test_a_server_s_conventions_are_named_and_the_printed_settings_mend_them(cli
         assert finding in text
         assert finding in Path("out/report.html").read_text()
     assert max(size["error_median_mm"] for size in summary["sizes"][:6]) < 0.3
-    assert len(read_latency_log(Path("out/latency.csv"))) == 40
+    assert len(read_latency_log(Path("out/latency.csv")).entries_ms) == 40
     assert "57.29578" in Path("out/mend.yaml").read_text()
 
     options = shlex.split(text.partition("add: ")[2].splitlines()[0])
@@ -61,7 +61,9 @@ def test_paced_requests_come_a_tr_apart_and_the_first_is_kept_out(cli, serve):
     assert times_s[-1] - times_s[-45] >= 44 * summary["pace_s"]
     assert summary["first"]["latency_ms"] >= 300
     assert "First request" in text
-    trips_ms, own_ms = (read_latency_log(Path(f"out/{n}latency.csv")) for n in ("", "server-"))
+    trips_ms, own_ms = (
+        read_latency_log(Path(f"out/{n}latency.csv")).entries_ms for n in ("", "server-")
+    )
     assert len(trips_ms) == 40
     assert (own_ms < trips_ms).all()
 
@@ -76,5 +78,5 @@ def test_requests_that_break_off_are_counted_and_not_logged(cli, lab_server):
     summary, text = profile(cli, address, "--set", "registration.fallback=iterative")
     assert summary["link"]["broken"] == 2
     assert "No single axis explains" in text
-    assert len(read_latency_log(Path("out/latency.csv"))) == 38
+    assert len(read_latency_log(Path("out/latency.csv")).entries_ms) == 38
     assert pd.read_csv("out/navigators.csv")["error_mm"].isna().sum() == 2

@@ -1,0 +1,67 @@
+"""What the answer of `twin size` rests on: what must be stated, and what may be assumed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from twin.registration.latency import LatencySettings, LoggedLatency, LogNormalLatency
+from twin.registration.remote.network import NetworkLatency
+from twin.scenario.model import Scenario
+from twin.scenario.source import Source
+from twin.studies.lead_time import Goal, Need
+
+_LATENCY, _SPARE = "registration.latency", "registration.fallback.latency"
+_BEARS_ON_FIT = ("tr_ms", "ti_ms", "ti_to", "inversion_ms", "echo", "t2_prep_ms", "view_order")
+_BEARS_ON_SHOTS = ("shots", "matrix", "acceleration", "partial_fourier", "shutter", "calibration")
+
+
+def insist_on_latency(source: Source, scenario: Scenario) -> None:
+    """Refuse a latency whose tail was left to a default."""
+    key, latency = _LATENCY, scenario.registration.latency
+    if isinstance(latency, NetworkLatency) and isinstance(latency.server, LogNormalLatency):
+        key, latency = f"{key}.server", latency.server
+    is_lognormal = isinstance(latency, LogNormalLatency)
+    if latency.kind != "measured" and not source.states(key + ".sigma" * is_lognormal):
+        raise source.error(
+            tuple(key.split(".")),
+            "the lead time depends on the latency's tail, and the default's is assumed, so state "
+            "yours: --latency-log FILE, or a latency such as {kind: lognormal, median_ms: 275, "
+            "sigma: 0.15} or {kind: fixed, ms: 275}",
+        )
+
+
+def assumed_terms(source: Source, scenario: Scenario, goal: Goal, need: Need) -> list[str]:
+    """Whatever enters the answer that the scenario did not state."""
+    latency, navigator = scenario.registration.latency, scenario.navigator
+    keys = dict(_keys_of(latency, _LATENCY))
+    keys |= {f"navigator.{key}": getattr(navigator, key) for key in ("recon_ms", "duration_ms")}
+    if navigator.placement != "before-train":
+        keys["navigator.after_delay_ms"] = navigator.after_delay_ms
+    terms = [
+        f"{key} = {f'{value:g}' if isinstance(value, float) else value}"
+        for key, value in keys.items()
+        if value not in (None, ()) and not source.states(key)
+    ]
+    bearing = _BEARS_ON_FIT + _BEARS_ON_SHOTS * (goal.per == "scan")
+    facts = scenario.sequence.facts().items()
+    assumed = [key for key, fact in facts if fact.label == "assumed" and key.startswith(bearing)]
+    if assumed:
+        terms.append(f"the sequence's {', '.join(assumed)}")
+    if need.basis == "simulation":
+        terms.append("that the scanner's registration behaves as this one, on this motion")
+    elif latency.kind != "fixed":
+        terms.append("that each latency is independent of the last and of the motion")
+    if goal.per == "scan" and need.basis != "simulation":
+        terms.append("the number of repeats, from the scenario's motion and policy")
+    if isinstance(latency, LoggedLatency) and (rows := latency.read().unanswered):
+        terms.append(f"that the log's {rows:,} rows with no time were never on time")
+    if getattr(scenario.registration, "fallback", None) and not source.states(_SPARE):
+        terms.append("the fallback's default latency")
+    return terms
+
+
+def _keys_of(latency: LatencySettings, prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in latency:
+        if isinstance(value, LatencySettings):
+            yield from _keys_of(value, f"{prefix}.{key}")
+        elif key != "kind":
+            yield f"{prefix}.{key}", value
