@@ -33,8 +33,9 @@ def verdict(run: Run) -> str:
     if s["residual_rms_mm"] < 5e-4:
         return f"{text}.{_image_verdict(run)}"
     cause = BUDGET_CAUSES[largest := max(budget, key=budget.__getitem__)]
-    if largest == "pose_age" and s["late_percent"] > 10 and run.scenario["late"] != "wait":
-        cause += ", since a late result leaves the train an older pose"
+    missing_percent = s["failed_percent"] + s["late_percent"] * (run.scenario["late"] != "wait")
+    if largest == "pose_age" and missing_percent > 10:
+        cause += ", which late or failed results lengthen"
     return f"{text}; the largest cause is {cause}.{_image_verdict(run)}"
 
 

@@ -61,10 +61,11 @@ def _fit(s: Summary) -> str:
     if ms(s["inserted_at_bound_ms"]) != ms(s["inserted_ms"]):
         growth += f", or by {ms(s['inserted_at_bound_ms'])} for the bound"
     if longest is None:
-        return f"Not even the navigator fits {s['sequence']}, so {growth}."
-    room = f"the largest lead time that fits {s['sequence']} is {longest:,.10g} ms"
+        return f"Not even the navigator fits in the sequence {s['sequence']}, so {growth}."
+    room = f"the largest lead time that fits is {longest:,.10g} ms"
     if s["placement"] == "after-train":
-        room = f"the slack to the next train of {s['sequence']} is {longest:,.10g} ms"
+        room = f"the slack to the next train is {longest:,.10g} ms"
+    room += f" in the sequence {s['sequence']}"
     if not s["fits"]:
         return f"It does not fit: {room}, so {growth}."
     if bound is not None and bound > longest:

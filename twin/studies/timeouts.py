@@ -38,9 +38,9 @@ def refuse_lost(scenario: Scenario, need_ms: float) -> None:
     if need_ms == math.inf and isinstance(latency, LoggedLatency):
         log = latency.read()
         raise InputError(
-            f"{latency.path}: {log.unanswered:,} of {log.unanswered + len(log.entries_ms):,} rows "
-            "have no time, too many for any lead time to be shown to meet this goal. If they "
-            "timed out, log with a longer timeout or lower --on-time; if no registration was "
+            f"{latency.path}: {log.unanswered:,} rows after the first have no time, against "
+            f"{len(log.entries_ms):,} that do, so no lead time can be shown to meet this goal. If "
+            "they timed out, log with a longer timeout or lower --on-time; if no registration was "
             "asked for in them, remove them"
         )
     if need_ms > timeout_ms(scenario):

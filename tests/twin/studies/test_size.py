@@ -85,7 +85,7 @@ def test_a_registration_slower_than_tr_is_sized_and_does_not_fit():
 def test_a_navigator_after_the_train_has_the_slack_to_the_next():
     found = size(keys={"navigator.placement": "after-train"})
     assert found["after_train_slack_ms"] == 5000 - 800 - 350
-    assert "the slack to the next train of flair-7t is 3,850 ms" in found["verdict"]
+    assert "the slack to the next train is 3,850 ms" in found["verdict"]
 
 
 @pytest.mark.parametrize("stated", ["ideal", "thesis-subtraction", {"latency.median_ms": 100}])
@@ -177,7 +177,7 @@ def test_rows_of_a_log_with_no_time_are_never_on_time(tmp_path, no_time):
     found = sized(5)
     assert found["lead_time_ms"] == 100 + 0.99 * 2000
     assert "5 rows with no time" in found["verdict"]
-    with pytest.raises(twin.InputError, match="30 of 2,000 rows have no time"):
+    with pytest.raises(twin.InputError, match="30 rows after the first have no time"):
         sized(30)
 
 
