@@ -68,7 +68,7 @@ class ConsoleSettings(SequenceSettings):
     matrix: tuple[Side, Side, Side] | None = None
     """Samples along readout, phase and partition."""
     fov_mm: tuple[Length, Length, Length] = (224, 224, 185)
-    """Field of view along readout, phase and partition."""
+    """Field of view along readout, phase and partition, each from 10 to 600 mm."""
     axes: Literal["xyz", "xzy", "yxz", "yzx", "zxy", "zyx"] = "xyz"
     """The patient axes (x right, y front, z up) of readout, phase and partition."""
     acceleration: tuple[Step, Step] = (1, 1)

@@ -68,7 +68,8 @@ def test_the_tutorial_on_plugins(follow, tmp_path):
     assert still["deadband"] < still["imoco"]
     residuals = dict(re.findall(r"^(iterative|centroid) ([\d.]+)$", printed, re.M))
     assert float(residuals["centroid"]) > 2 * float(residuals["iterative"])
-    for name in ("deadband.py", "centroid.py"):
+    assert json.loads((tmp_path / "sway" / "summary.json").read_text())["residual_rms_mm"] > 0.05
+    for name in ("deadband.py", "centroid.py", "sway.py"):
         assert len((tmp_path / name).read_text().splitlines()) < 30
 
 

@@ -13,7 +13,7 @@ FORMATS = sorted((Path(__file__).parent / "stored").iterdir())
 
 
 @pytest.mark.parametrize("stored", FORMATS, ids=lambda path: path.name)
-@pytest.mark.parametrize("command", ["run", "compare"])
+@pytest.mark.parametrize("command", ["run", "compare", "size", "profile"])
 def test_stored_results_are_drawn_again(stored, command, tmp_path):
     folder = shutil.copytree(stored / command, tmp_path / command)
     redraw(folder)

@@ -54,6 +54,9 @@ def name_sides(axes: Axes, normal: int, **style: Any) -> None:
 
 def svg_of(figure: Figure) -> bytes:
     """The figure as SVG, the same bytes every time."""
+    if engine := figure.get_layout_engine():  # Left in place, it has every figure drawn twice.
+        engine.execute(figure)
+        figure.set_layout_engine(None)
     file = io.BytesIO()
     figure.savefig(file, format="svg", metadata={"Date": None})
     return file.getvalue()

@@ -113,7 +113,9 @@ def _sweep(s: Summary) -> list[Section]:
 
 
 def _size(s: Summary) -> list[Section]:
-    latency = ", ".join(f"{key} {value}" for key, value in s["latency"].items())
+    latency = ", ".join(
+        f"{key} {value}" for key, value in s["latency"].items() if value is not None
+    )
     rows = [
         ("Latency", latency),
         ("Reconstruction, added to it", ms(s["recon_ms"])),
