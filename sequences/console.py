@@ -139,7 +139,7 @@ class ConsoleSettings(SequenceSettings):
         line = self._line_of_k_space()
         if not line or self.ti_ms is None or self.shutter != "none":
             return []
-        if line % self.echoes == 0 or self.echoes % line == 0:
+        if line % self.echoes == 0:
             return []
         return [
             f"A line of k-space along the train has {line} samples and a train {self.echoes} "

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from twin.errors import InputError
 from twin.pipeline import Progress, run_scan
-from twin.results import check_folder, new_folder
+from twin.results import check_folder, new_folder, spare_inputs
 from twin.run_folder import write_run
 from twin.run_result import Run
 from twin.scenario.model import Scenario
@@ -46,6 +46,9 @@ def run(
     source = source_of(scenario, overrides, plugins)
     settings = source.resolve()
     if out is not None:
+        # A run writes its own scenario.yaml again.
+        read = [path for path in source.files if path.name != "scenario.yaml"]
+        spare_inputs(Path(out), [*read, *settings.input_files()])
         check_folder(Path(out), force)
     with source.named_in_errors():
         result = run_scan(for_subject(settings, settings.subject), progress)
@@ -151,6 +154,7 @@ def profile(
 
     source = source_of(scenario, overrides, plugins)
     if out is not None:
+        spare_inputs(Path(out), [*source.files, *source.resolve().input_files()])
         check_folder(Path(out), force)
     found = profile(source, samples, progress, pace.lower())
     if out is not None:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -41,6 +41,17 @@ def check_folder(folder: Path, force: bool, finishes_study: bool = False) -> Non
         raise InputError(f"{folder} holds files that are not results; name a new folder with --out")
     if not force:
         raise InputError(f"{folder} already holds results; name a new folder, or add --force")
+
+
+def spare_inputs(folder: Path, inputs: Iterable[str | Path]) -> None:
+    """Refuse to replace earlier results that this command reads."""
+    old = {path.resolve() for path in _files_of(folder)}
+    for path in map(Path, inputs if old else ()):
+        if path.resolve() in old:
+            raise InputError(
+                f"{path} is read by this command, and replacing {folder} would delete it; name a "
+                "new folder with --out"
+            )
 
 
 @contextmanager

@@ -41,8 +41,9 @@ class _Axis:
     @property
     def size(self) -> int:
         low, high = int(self.steps.min()), int(self.steps.max())
-        # Partial Fourier leaves out the first lines of an even matrix, and keeps its last.
-        return 2 * high + 2 if high > -low > 0 else max(-2 * low, 2 * high + 1)
+        if high > -low > 0:  # Partial Fourier leaves out the first lines, and none of the last.
+            return 2 * (high + int(np.diff(np.unique(self.steps))[-1]))
+        return max(-2 * low, 2 * high + 1)
 
 
 def find_encoding(events: Events, readouts: Readouts, trains: Trains) -> Encoding:
@@ -122,9 +123,9 @@ def _axis(k: Floats, defined_mm: float, readouts: Readouts, name: str) -> _Axis:
                     return _Axis(steps, float(1000 * skip / abs(slope)), label)
     gaps = np.diff(np.sort(k))
     smallest = gaps[gaps > _SAME_PER_M].min(initial=np.ptp(k))
+    # A whole even matrix with one line more above zero than below has its gradient reversed.
+    is_reversed = _SAME_PER_M < k.max() + k.min() < 1.5 * gaps.max()
     for fov_mm in (defined_mm, float(1000 * np.rint(np.ptp(k) / smallest) / np.ptp(k))):
-        # A whole even matrix with one line more above zero than below has its gradient reversed.
-        is_reversed = _SAME_PER_M < k.max() + k.min() < 1.5 * smallest
         steps = _steps(k * fov_mm / 1000 * (-1 if is_reversed else 1))
         if steps is not None and steps.any():
             return _Axis(steps, fov_mm)

@@ -43,6 +43,10 @@ class Navigator(Protocol):
         """Its image, rendered when first asked for."""
         ...
 
+    def follows_train(self) -> bool:
+        """Whether it plays after its shot's train, and not before it."""
+        ...
+
     def true_pose(self) -> Pose:
         """The head's mean pose while it played, in its FOV. Only stand-ins may ask."""
         ...

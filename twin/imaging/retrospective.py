@@ -9,7 +9,6 @@ from scipy import fft
 from motion_models.poses import Pose
 from twin.acquisition.encoding import Samples
 from twin.anatomy.grid import Grid
-from twin.imaging.direct import SENSE_ITERATIONS
 from twin.imaging.kspace import line_encoding
 from twin.imaging.plan import ImagePlan
 from twin.imaging.reconstruction import least_squares
@@ -28,7 +27,6 @@ class Retrospective:
 
     def __init__(self, plan: ImagePlan, poses: Pose, fovs: Pose) -> None:
         self._coils, self._shape = plan.coils, plan.sampling.grid.shape
-        self._iterations = SENSE_ITERATIONS if plan.sampling.skips_lines else _ITERATIONS
         shape = np.array([n + 2 * _SPARE_LINES * (n >= MIN_VOXELS) for n in self._shape])
         grid = Grid.about_origin(shape, plan.sampling.grid.size_mm / shape)
         waves, self._at_centre = plan.coils.in_fov(fovs)
@@ -48,7 +46,7 @@ class Retrospective:
 
     def image_of(self, samples: Samples, iterations: int | None) -> Samples:
         """The complex image on the plan's grid."""
-        finer = least_squares(self, samples, iterations or self._iterations)
+        finer = least_squares(self, samples, iterations or _ITERATIONS)
         spectrum = fft.fftn(fft.ifftshift(finer), norm="forward")
         kept = np.ix_(*(fft.ifftshift(np.arange(n) - n // 2) for n in self._shape))
         image: Samples = fft.fftshift(fft.ifftn(spectrum[kept], norm="forward"))

@@ -18,7 +18,7 @@ class ImageSettings(Settings):
     retrospective: bool = False
     """Correct the lines with the navigators' estimates, by iterative least squares."""
     iterations: int | None = Field(default=None, ge=1, le=100)
-    """Steps of the retrospective reconstruction; by default 6, or 10 if lines are skipped."""
+    """Steps of the retrospective reconstruction; by default 6. More of them add noise."""
     coils: int | None = Field(default=None, ge=1, le=MAX_COILS)
     """Receive coils; by default one, or for an undersampled protocol as many as it needs."""
     snr: float = Field(default=20, gt=0, le=1e4)

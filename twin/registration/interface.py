@@ -81,7 +81,10 @@ class ImageRegistration(Registration):
         start = perf_counter()
         result = self.align(moving)
         elapsed_ms = 1000 * (perf_counter() - start)
-        return replace(checked(result), elapsed_ms=elapsed_ms)
+        result = checked(result)
+        # A method may fill the same array again for the next image.
+        pose = None if result.pose is None else result.pose.copy()
+        return replace(result, pose=pose, elapsed_ms=elapsed_ms)
 
     def set_reference(self, navigator: Navigator) -> None:
         self.prepare(navigator.volume())

@@ -145,6 +145,8 @@ class LoggedLatency(LatencySettings):
             "the others. If those timed out, more results are late than the scans show.": (
                 log.unanswered
             ),
+            f"{log.blank_lines:,} blank lines in {self.path.name} are passed over. If they are "
+            "requests that timed out, write 0 in them.": log.blank_lines,
             f"Most latencies in {self.path.name} are under 1 ms. If they are seconds, name their "
             "column latency_s.": np.median(log.entries_ms) < 1,
         }

@@ -13,10 +13,12 @@ from motion_models.readers.text import cached_by_file, has_content, quoted, read
 from twin.errors import InputError
 
 MAX_LATENCY_MS = 600_000
-_COLUMNS = ("latency_ms", "latency_s", "latency_us")
+_COLUMNS = [f"latency_{unit}" for unit in ("ms", "s", "us", "µs", "sec", "seconds")]
 _MEND = "name its column latency_ms, latency_s or latency_us, or give `column` (--latency-column)"
 _UNIT = re.compile(
-    r"(?:^|latency|[\s_(\[/])(?:([uµμnm]?)(?:s|secs?)|(milli|micro|nano|)seconds)\W*$", re.I
+    r"(?:^|latency|[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))"
+    r"(?:([uµμnm]?)(?:s|secs?)|(milli|micro|nano|)seconds)\W*$",
+    re.IGNORECASE,
 )
 _MS_IN = {"": 1e3, "m": 1, "milli": 1, "n": 1e-6, "nano": 1e-6}
 _MS_IN_MICRO = 1e-3
@@ -24,7 +26,6 @@ _UNIT_IN_CELL = re.compile(r"(?<=\d) ?ms\b")
 _FOOTER = re.compile(
     r'[\s",;]*(total|sum|mean|average|median|max|min|std|sd|count)[":]*[,;\s]', re.I
 )
-_ZERO_IS_NO_TIME_FROM_MS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,9 @@ class LatencyLog:
     entries_ms: Floats
     unanswered: int
     """Rows with no time, which may be timeouts. The first row may be the reference's."""
+    blank_lines: int
+    """Among the rows of a single column, where an empty cell and an empty row look alike."""
+    names_unit: bool
 
 
 def read_latency_log(path: Path, column: str | None = None) -> LatencyLog:
@@ -46,7 +50,10 @@ def read_latency_log(path: Path, column: str | None = None) -> LatencyLog:
 
 @cached_by_file
 def _read(path: Path, name: str | None) -> LatencyLog:
-    table, index = _find(path, name)
+    lines = [
+        _UNIT_IN_CELL.sub("", line) if line[:1].isdigit() else line for line in read_lines(path)
+    ]
+    table, index = _find(path, lines, name)
     column, unit_ms = [index], _unit_ms(table.names[index]) if table.names else None
     values = table.numbers(column, allow_missing=True) * (unit_ms or 1)
     empty = np.array([[not cell.strip()] for (cell,) in table.cells(column)])
@@ -59,17 +66,25 @@ def _read(path: Path, name: str | None) -> LatencyLog:
     usual_ms = np.median(values[values > 0]) if (values > 0).any() else 0
     if unit_ms is None and 0 < usual_ms < 1:
         raise MotionError(f"{path}: most latencies are under 1, so they look like seconds; {_MEND}")
-    # Only where the clock is too coarse for the method can 0 be a time.
-    empty |= (values == 0) & (usual_ms >= _ZERO_IS_NO_TIME_FROM_MS)
+    # 0 is a time only on a clock of whole milliseconds that also shows 1.
+    if usual_ms and not (1 in values and (values[~empty] % 1 == 0).all()):
+        empty |= values == 0
     entries_ms: Floats = values[~empty]
     entries_ms.flags.writeable = False
-    return LatencyLog(entries_ms, int(empty[1:].sum()))
+    cells, blank_lines = _skipped(table, lines) if table.width == 1 else (0, 0)
+    return LatencyLog(entries_ms, int(empty[1:].sum()) + cells, blank_lines, unit_ms is not None)
 
 
-def _find(path: Path, name: str | None) -> tuple[Table, int]:
-    lines = [
-        _UNIT_IN_CELL.sub("", line) if line[:1].isdigit() else line for line in read_lines(path)
-    ]
+def _skipped(table: Table, lines: list[str]) -> tuple[int, int]:
+    """After a single column's first row: its quoted empty cells, and the blank lines inside it."""
+    first, last = table.lines[0], table.lines[-1]
+    blank_lines = sum(not line.strip() for line in lines[first:last])
+    is_double_spaced = blank_lines == len(table.lines) - 1
+    cells = sum(line.strip() == '""' for line in lines[first:])
+    return cells, 0 if is_double_spaced else blank_lines
+
+
+def _find(path: Path, lines: list[str], name: str | None) -> tuple[Table, int]:
     for wanted in [name] if name else _COLUMNS:
         if table := named_table(path, lines, [wanted]):
             break

@@ -39,6 +39,8 @@ class StatisticalSettings(StandInSettings):
     """The point that errors in the turn are about, which gives each a shift of its own."""
     noise_growth_per_mm: float = Field(default=0, ge=0, le=1000)
     """For motion that scores s mm, the noise is `hypot(1, noise_growth_per_mm × s)` times that."""
+    noise_after_train: float = Field(default=1, ge=0, le=1000)
+    """Multiplies the noise of a navigator after the train, whose fat has had no time to recover."""
     reference_noise: float = Field(default=0, ge=0, le=1000)
     """The error that a scan's reference gives to all its results, as a multiple of the noise."""
     failure_rate: float = Field(default=0, ge=0, le=1)
@@ -67,6 +69,7 @@ class StatisticalRegistration(IdealRegistration):
         if settings.reference_noise:
             self._bias += settings.reference_noise * self._noise @ rng.standard_normal(6)
         self._failure_rate = settings.failure_rate
+        self._after_train = settings.noise_after_train
         self._growth = settings.noise_growth_per_mm
         self._capture_mm = settings.capture_mm or math.inf
         self._by_size = bool(self._growth or settings.capture_mm)
@@ -82,6 +85,8 @@ class StatisticalRegistration(IdealRegistration):
             if size_mm > self._capture_mm:
                 return Result(None, "beyond capture_mm")
             spread = math.hypot(1, self._growth * size_mm)
+        if self._after_train != 1 and navigator.follows_train():
+            spread *= self._after_train
         _spoil(true, self._gain, self._bias, self._noise, draws, spread)
         return Result(from_vector(true))
 

@@ -38,7 +38,7 @@ def _bound(s: Summary) -> str:
     sure, bound = f"{percent(s['bound_confidence'])} confidence", s["lead_time_bound_ms"]
     if s["basis"] == "closed form":
         if ms(bound) == ms(s["lead_time_ms"]):
-            return "That follows from the latency as stated, so it needs no confidence bound."
+            return "That follows from the latency's distribution, so it needs no confidence bound."
         return f"Allowing for other subjects' repeats, {ms(bound)} is enough with {sure}."
     has = f"{s['evidence']:,} " + ("entries" if s["basis"] == "log" else f"simulated {s['per']}s")
     if bound is not None:
@@ -82,6 +82,8 @@ def _warnings(s: Summary) -> list[str]:
         "of the queue.": s["has_backlog"],
         f"{count(s['uncounted_scans'], 'scan')} failed or had no deadline, and the answer comes "
         "from the rest.": s["uncounted_scans"],
+        "Only the navigator before the train is sized. The share of late results counts both, so "
+        "it is about half the share of late trains.": s["placement"] == "both",
         "The scenario's arms were not applied; size one with --arm.": s["unused_arms"],
     }
     return [note for note, holds in notes.items() if holds] + study_verdict.warnings(s)

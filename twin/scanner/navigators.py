@@ -101,6 +101,9 @@ class PlayedNavigator:
     def volume(self) -> Volume:
         return self.render(self)
 
+    def follows_train(self) -> bool:
+        return self.role in (Role.AFTER, Role.CLOSING)
+
     def head_pose(self) -> Pose:
         """The head's mean pose in the scanner."""
         if self._head_pose is None:

@@ -185,7 +185,7 @@ class Scanner:
                 raise RunError("the policy's FOV is no rigid pose; give a 4 × 4 array, or None")
             self._fov = mean_pose(decision.fov)
             self.updates.append((self.now_us, self._fov))
-        for train in decision.condemned:
+        for train in decision.condemned or ():
             self.ledger.condemn(train)
 
     def _until(self, time_us: int) -> EndOfInstant:

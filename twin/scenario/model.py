@@ -139,7 +139,13 @@ class Scenario(Settings):
 
     def warnings(self) -> list[str]:
         """What is wrong with the design, though it can be simulated."""
-        return [*self.sequence.warnings(), *self._timing_warnings(), *super().warnings()]
+        overrides = self._source.notes if self._source else ()
+        return [
+            *overrides,
+            *self.sequence.warnings(),
+            *self._timing_warnings(),
+            *super().warnings(),
+        ]
 
     def _timing_warnings(self) -> Iterator[str]:
         protocol, timing = self.sequence.protocol(), self.timing()

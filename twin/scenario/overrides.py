@@ -4,9 +4,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from twin.errors import InputError
-from twin.scenario.yaml_loader import MAX_DEPTH, load_yaml
+from twin.scenario.yaml_loader import MAX_DEPTH, KeyPath, load_yaml
 
 _CARRIED_OVER = ("threshold_mm", "score", "max_repeats")
+_OF_EVERY_KIND = {
+    ("registration", "latency"): None,
+    ("navigator", "placement"): "before-train",
+    ("navigator", "after_delay_ms"): 0,
+    ("navigator", "recon_ms"): 0,
+}
 
 
 def parse_assignments(assignments: Iterable[str], option: str = "--set") -> list[tuple[str, Any]]:
@@ -32,6 +38,25 @@ def override(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, A
             raise InputError(f"{key[:40]}...: nested more than {MAX_DEPTH} deep")
         merged = _set(merged, key.split("."), value)
     return merged
+
+
+def dropped_keys(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    """The keys of the scanner's timing that were stated, and went when a kind was replaced."""
+    return [
+        f"{section}.{key}"
+        for (section, key), default in _OF_EVERY_KIND.items()
+        if _as_mapping(before.get(section)).get(key, default) != default
+        and key not in _as_mapping(after.get(section))
+    ]
+
+
+def is_undone(path: KeyPath, before: Any, after: Any) -> bool:
+    """Whether what stood at a path is no longer there. Keys may have been added to it."""
+    for step in path:
+        before, after = (_as_mapping(keys).get(step) for keys in (before, after))
+    if isinstance(before, Mapping) or isinstance(after, Mapping):
+        return any(is_undone((key,), before, after) for key in _as_mapping(before))
+    return repr(before) != repr(after)
 
 
 def _set(section: Any, path: list[str], value: Any) -> Any:

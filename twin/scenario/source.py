@@ -13,7 +13,7 @@ from twin.errors import InputError
 from twin.scenario.letter_case import folded
 from twin.scenario.messages import explain
 from twin.scenario.model import Scenario
-from twin.scenario.overrides import override, parse_assignments
+from twin.scenario.overrides import dropped_keys, is_undone, override, parse_assignments
 from twin.scenario.plugins import load_plugins
 from twin.scenario.shipped import shipped_scenarios
 from twin.scenario.yaml_loader import MAX_BYTES, KeyPath, load_yaml
@@ -33,6 +33,10 @@ class Source:
     folder: Path = field(default_factory=Path.cwd)
     keys: dict[str, Any] = field(default_factory=dict)
     origins: dict[KeyPath, str] = field(default_factory=dict)
+    files: tuple[Path, ...] = ()
+    """The file that it was read from, if any."""
+    notes: tuple[str, ...] = ()
+    """What an override undid that its author may have meant to keep."""
 
     @classmethod
     def read(cls, path_or_name: str | Path) -> "Source":
@@ -57,7 +61,8 @@ class Source:
         if not isinstance(document.value, dict | None):
             raise InputError(f"{name}: a scenario is a mapping, with lines such as `motion: child`")
         origins = {_split(key): f"{name}, line {line}" for key, line in document.lines.items()}
-        return cls.of(document.value or {}, name, path.absolute().parent, origins)
+        source = cls.of(document.value or {}, name, path.absolute().parent, origins)
+        return replace(source, files=(path,))
 
     @classmethod
     def of(
@@ -80,7 +85,7 @@ class Source:
         for key, value in changes:
             origin = "override" if is_mapping and option == "--set" else option
             change = _from_here(folded({key: value}, origin), self.folder)
-            source = source._changed(change, {_split((key,)): origin})
+            source = source._changed(change, {_split((key,)): origin}, f"{origin} {key}")
         return source
 
     def arm(self, name: str) -> "Source":
@@ -97,9 +102,20 @@ class Source:
             for path, origin in self.origins.items()
             if path[: len(prefix)] == prefix
         }
-        arm = self._changed(changes, {(): f"{self.name}, arm {name}"} | origins)
+        arm = self._changed(changes, {(): f"{self.name}, arm {name}"} | origins, f"Arm {name}")
+        typed = [path for path, origin in self.origins.items() if origin in ("--set", "override")]
+        notes = tuple(
+            f"Arm {name} overrides the {'.'.join(path)} that was set for this run."
+            for path in typed
+            if path[0] != "arms" and is_undone(path, self.keys, arm.keys)
+        )
         arm._check_sequence_is_named(override({}, changes), ("arms", name))
-        return replace(arm, name=f"{self.name}, arm {name}", keys=arm.keys | {"arms": {}})
+        return replace(
+            arm,
+            name=f"{self.name}, arm {name}",
+            keys=arm.keys | {"arms": {}},
+            notes=notes + arm.notes,
+        )
 
     def resolve(self) -> Scenario:
         """The checked settings. Whether the navigator fits is checked by `Scenario.timing`."""
@@ -134,8 +150,16 @@ class Source:
         origin = next(filter(None, origins), self.name)
         return InputError(": ".join(filter(None, (origin, ".".join(path), problem))))
 
-    def _changed(self, changes: Mapping[str, Any], origins: dict[KeyPath, str]) -> "Source":
-        return replace(self, keys=override(self.keys, changes), origins=self.origins | origins)
+    def _changed(
+        self, changes: Mapping[str, Any], origins: dict[KeyPath, str], cause: str
+    ) -> "Source":
+        keys, notes = override(self.keys, changes), self.notes
+        if dropped := dropped_keys(self.keys, keys):
+            notes += (
+                f"{cause} replaces a whole section, so {' and '.join(dropped)} went back to the "
+                "default. To change only the kind, set the section's `.kind`.",
+            )
+        return replace(self, keys=keys, origins=self.origins | origins, notes=notes)
 
     def _check_sequence_is_named(self, written: dict[str, Any], within: KeyPath) -> None:
         given, sequence = written.get("sequence"), self.keys.get("sequence")

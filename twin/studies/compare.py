@@ -26,7 +26,7 @@ def compare(source: Source, options: Options, reporter: Reporter) -> Study:
     cells = [cell_of(name, arm) for name, arm in arms_of(source).items()]
     refuse_misfits(cells)
     plan = plan_of(cells)
-    with open_runner(plan.identity("compare"), options) as runner:
+    with open_runner(plan, options, "compare") as runner:
         figures = scan_all(runner, plan)
         arms = ranked(figures)
         for arm, cell in zip(arms, cells, strict=True):

@@ -91,15 +91,18 @@ def link_figures(table: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def round_trips(table: pd.DataFrame) -> pd.DataFrame:
-    """The log for `twin size`. Requests with no reply have no time, and come last."""
-    log = table[["latency_ms", "fault"]].sort_values("fault", kind="stable")
-    return log.assign(latency_ms=log["latency_ms"].where(log["fault"] == ""))
+def log_of(table: pd.DataFrame, column: str) -> pd.DataFrame:
+    """A column as a latency log. Requests with no reply have no time, and come last."""
+    log = table[[column]].set_axis(["latency_ms"], axis=1)
+    if "fault" not in table:
+        return log
+    log = log.where(table["fault"] == "").assign(fault=table["fault"])
+    return log.sort_values("fault", kind="stable")
 
 
 def write_link_files(link: dict[str, Any], table: pd.DataFrame, folder: Path) -> None:
     """The settings that mend the axes, and the server's own times if it states them."""
     if mend := link["calibration"]["mend"]:
         (folder / MEND).write_text(dump_yaml({"registration": mend}), encoding="utf-8")
-    if len(server_ms := table["server_ms"].dropna()):
-        write_csv(server_ms.to_frame("latency_ms"), folder / SERVER_LOG)
+    if table["server_ms"].notna().any():
+        write_csv(log_of(table, "server_ms"), folder / SERVER_LOG)

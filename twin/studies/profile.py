@@ -32,7 +32,7 @@ from twin.studies.link_profile import (
     calibrated,
     link_columns,
     link_figures,
-    round_trips,
+    log_of,
     write_link_files,
 )
 from twin.studies.study import scenario_text
@@ -55,16 +55,14 @@ class Profile:
         """Write everything but the report."""
         write_summary(folder, self.summary)
         write_csv(self.navigators, folder / "navigators.csv")
-        log = self.navigators[["latency_ms"]]
+        write_csv(log_of(self.navigators, "latency_ms"), folder / LATENCY_LOG)
         if "link" in self.summary:
-            log = round_trips(self.navigators)
             write_link_files(self.summary["link"], self.navigators, folder)
-        write_csv(log, folder / LATENCY_LOG)
         block = {"registration": self.summary["stand_in"]}
         (folder / STAND_IN).write_text(dump_yaml(block), encoding="utf-8")
         if block["registration"].get("latency", {}).get("path") == STAND_IN_LOG:
             usual = self.navigators[self.navigators["size_mm"] <= stand_in.USUAL_MM]
-            write_csv(usual["scanner_ms"].dropna().to_frame("latency_ms"), folder / STAND_IN_LOG)
+            write_csv(log_of(usual, "scanner_ms"), folder / STAND_IN_LOG)
 
 
 def profile(
@@ -158,12 +156,14 @@ def _measurements(
                 pacer.align(method, render(identity(), 1))
             for n in motions.permutation(len(SIZES_MM)).tolist():
                 true = _random_motion(motions, SIZES_MM[n])
-                result = pacer.align(method, render(true, signals[(reference + n) % len(signals)]))
+                place = (reference + n) % len(signals)
+                result = pacer.align(method, render(true, signals[place]))
                 found = np.full((4, 4), np.nan) if result.pose is None else result.pose
                 is_found = result.pose is not None
                 yield {
                     "reference": reference,
                     "size_mm": SIZES_MM[n],
+                    "second": place > 0,
                     **dict(zip(stand_in.TRUE, _axes(true), strict=True)),
                     **dict(zip(stand_in.FOUND, _axes(found), strict=True)),
                     "error_mm": score(true, found) if is_found else math.nan,

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from twin.pipeline import Progress
 from twin.registration.remote.own_server import servers_kept
-from twin.results import UNFINISHED, default_folder
+from twin.results import UNFINISHED, default_folder, spare_inputs
 from twin.studies.batch import Scanned
 from twin.studies.journal import Journal, open_journal
 from twin.studies.plan import Plan, digest_of
@@ -136,12 +136,18 @@ class Runner:
 
 
 @contextmanager
-def open_runner(identity: dict[str, str], options: Options) -> Iterator[Runner]:
-    """The block runs the study and writes its results. If it fails, the saved scans stay."""
+def open_runner(plan: Plan, options: Options, *command: object) -> Iterator[Runner]:
+    """The block runs the study and writes its results. If it fails, the saved scans stay.
+
+    `command` is its name and whatever else, beside the plan, decides its scans.
+    """
+    identity = plan.identity(*command)
     check_workers(options.jobs, options.scheduler)
     folder = None if options.out is None else Path(options.out)
     if folder is None and options.name:
         folder = _folder_for(options.name, identity)
+    if folder:
+        spare_inputs(folder, [*plan.cells[0].source.files, *plan.inputs])
     with open_journal(folder, identity, options.force) as journal, servers_kept():
         if saved := len(journal):
             options.notice(f"Going on from the {saved:,} scans saved in {folder}.")

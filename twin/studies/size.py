@@ -18,6 +18,7 @@ from twin.studies.runner import Options, Runner, open_runner
 from twin.studies.scanning import DELAYS
 from twin.studies.size_terms import assumed_terms, insist_on_latency
 from twin.studies.study import Reporter, Study, finish, scan_all, scenario_text, summary_of
+from twin.studies.timeouts import refuse_unanswered
 
 MAX_POINTS = 200
 _LEAD = "lead_time_ms"
@@ -36,13 +37,13 @@ def size(source: Source, goal: Goal, points: int, options: Options, reporter: Re
     refuse_misfits([cell_of("", source, {_LEAD: 0})])
     longest_ms = _longest_playable_ms(source, scenario)
     stated = lead_time.stated_quantiles(scenario)
+    if not stated:
+        refuse_unanswered(scenario)
     guess_ms = float(stated(np.array([goal.on_time]))[0]) if stated else scenario.lead_time_ms
     waiting = plan_of([_cell(source, "wait", min(guess_ms, longest_ms))], with_delays=True)
     refuse_too_many(waiting.subjects, len(_RULES) * (points + 1))
 
-    with open_runner(
-        waiting.identity("size", vars(goal), points, scenario.late), options
-    ) as runner:
+    with open_runner(waiting, options, "size", vars(goal), points, scenario.late) as runner:
         scans_ms = _needs_of_scans(runner, waiting)
         try:
             need = lead_time.needed(scenario, goal, scans_ms)

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from twin.registration.latency import LatencySettings, LoggedLatency, LogNormalLatency
+from twin.registration.latency import LatencySettings, LogNormalLatency
 from twin.registration.remote.network import NetworkLatency
 from twin.scenario.model import Scenario
 from twin.scenario.source import Source
 from twin.studies.lead_time import Goal, Need
+from twin.studies.timeouts import logs_in
 
 _LATENCY, _SPARE = "registration.latency", "registration.fallback.latency"
 _BEARS_ON_FIT = ("tr_ms", "ti_ms", "ti_to", "inversion_ms", "echo", "t2_prep_ms", "view_order")
@@ -52,8 +53,13 @@ def assumed_terms(source: Source, scenario: Scenario, goal: Goal, need: Need) ->
         terms.append("that each latency is independent of the last and of the motion")
     if goal.per == "scan" and need.basis != "simulation":
         terms.append("the number of repeats, from the scenario's motion and policy")
-    if isinstance(latency, LoggedLatency) and (rows := latency.read().unanswered):
-        terms.append(f"that the log's {rows:,} rows with no time were never on time")
+    for logged in logs_in(scenario.registration):
+        if not (log := logged.read()).names_unit:
+            terms.append(f"that {logged.path.name} is in milliseconds")
+        if log.unanswered:
+            terms.append(f"that the log's {log.unanswered:,} rows with no time were never on time")
+    if isinstance(latency, LogNormalLatency) and latency.assumptions():
+        terms.append("the latency's sigma, which is the default's guess and no measurement")
     if getattr(scenario.registration, "fallback", None) and not source.states(_SPARE):
         terms.append("the fallback's default latency")
     return terms

@@ -14,6 +14,7 @@ TRUE, FOUND = ([f"{which}_{axis}" for axis in EULER_NAMES] for which in ("true",
 USUAL_MM = 2.0
 """Under correction nearly every navigator has less motion than this left to measure."""
 
+_SMALL_MM = 0.5
 _MIN_RESULTS = 10
 _TINY = 1e-9
 
@@ -27,7 +28,10 @@ def fitted(table: pd.DataFrame) -> dict[str, Any]:
     if len(captured) and captured[-1] + 1 < len(sizes_mm):
         capture_mm = float(np.sqrt(sizes_mm[captured[-1]] * sizes_mm[captured[-1] + 1]))
         table = table[table["size_mm"] < capture_mm]
-    found = table.dropna(subset="error_mm")
+    # Under `placement: both` a shot's second navigator has less signal, and its own noise.
+    found, second = (
+        table[table["second"] == flag].dropna(subset="error_mm") for flag in (False, True)
+    )
     if len(found) < _MIN_RESULTS:
         raise RunError(
             f"only {len(found)} registrations succeeded, too few to fit; the commonest failure: "
@@ -38,14 +42,15 @@ def fitted(table: pd.DataFrame) -> dict[str, Any]:
     for _ in range(4):  # The weights need the growth, and the growth the residuals.
         gain, bias, left = _lines(found, 1 / np.hypot(1, growth * size_mm))
         growth = _growth(left, size_mm)
-    # Bias and noise do not grow as simply as the stand-in's, so usual motion sets their level.
-    usual = size_mm <= max(USUAL_MM, np.sort(size_mm)[_MIN_RESULTS - 1])
-    left, weights = left[usual], 1 / (1 + (growth * size_mm[usual]) ** 2)
+    # Bias and noise do not grow as simply as the stand-in's. Small motion sets their level,
+    # since only there are they much of the residual.
+    small = size_mm <= max(_SMALL_MM, np.sort(size_mm)[_MIN_RESULTS - 1])
+    left, weights = left[small], 1 / (1 + (growth * size_mm[small]) ** 2)
     bias, left = bias + left.mean(axis=0), left - left.mean(axis=0)
     pivot_mm = _pivot_mm(left * np.sqrt(weights)[:, None])
     left[:, :3] -= np.cross(pivot_mm, np.radians(left[:, 3:]))
     variance = (weights[:, None] * left**2).mean(axis=0) + _TINY**2
-    own = 1 - _shared(left / np.sqrt(variance), weights, found["reference"].to_numpy()[usual])
+    own = 1 - _shared(left / np.sqrt(variance), weights, found["reference"].to_numpy()[small])
     noise = np.sqrt(own * variance)
     keys: dict[str, Any] = {
         "gain": gain.clip(-5, 5),
@@ -55,6 +60,7 @@ def fitted(table: pd.DataFrame) -> dict[str, Any]:
         "noise_deg": noise[3:],
         "noise_pivot_mm": pivot_mm.round(1),
         "noise_growth_per_mm": growth / np.sqrt(own),
+        **({"noise_after_train": _louder(second, found, own)} if len(second) else {}),
         "reference_noise": np.sqrt(1 / own - 1),
         "failure_rate": failing[sizes_mm <= USUAL_MM].mean(),
         **({"capture_mm": capture_mm} if capture_mm else {}),
@@ -85,6 +91,16 @@ def figures_of(group: pd.DataFrame) -> dict[str, Any]:
             noise = np.sqrt((y - gain * x).var(axis=0, ddof=1).mean())
         figures |= {f"gain_{name}": gain, f"bias_{unit}": bias, f"noise_{unit}": noise}
     return {key: None if np.isnan(value) else float(value) for key, value in figures.items()}
+
+
+def _louder(second: pd.DataFrame, first: pd.DataFrame, own: float) -> float:
+    """How many times as large a navigator's own noise is. The reference's share stays."""
+    squares_mm = [
+        np.mean(rows["error_mm"][rows["size_mm"] <= max(_SMALL_MM, rows["size_mm"].min())] ** 2)
+        for rows in (second, first)
+    ]
+    ratio = squares_mm[0] / max(squares_mm[1], _TINY)
+    return float(np.sqrt(np.clip((ratio - (1 - own)) / own, 0, 1e6)))
 
 
 def _lines(found: pd.DataFrame, weights: Floats) -> tuple[Floats, Floats, Floats]:

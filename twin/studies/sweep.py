@@ -37,7 +37,7 @@ def sweep(source: Source, vary: Vary, options: Options, reporter: Reporter) -> S
     if all(cell.misfit for cell in cells):
         refuse_misfits(cells)
     plan = plan_of(cells)
-    with open_runner(plan.identity("sweep"), options) as runner:
+    with open_runner(plan, options, "sweep") as runner:
         figures = scan_all(runner, plan)
         summary = summary_of("sweep", source, plan, figures)
         summary |= {"vary": axes, "points": ranked(figures), "scenario_text": scenario_text(source)}

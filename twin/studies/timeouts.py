@@ -1,10 +1,12 @@
 """A timeout ends the wait and gives no pose, so it must not pass for a result on time."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from motion_models.poses import Floats
+from motion_models.settings import Settings
 from twin.errors import InputError
 from twin.registration.interface import Result
 from twin.registration.latency import LoggedLatency
@@ -25,6 +27,26 @@ def timeout_ms(scenario: Scenario) -> float:
 def is_lost(result: Result | None) -> bool:
     """Whether a request timed out, or was not sent because others had."""
     return isinstance(result, Exchange) and result.fault in ("timeout", "skipped")
+
+
+def logs_in(settings: Settings) -> Iterator[LoggedLatency]:
+    """Every log that a registration draws from: its own, its server's and its fallback's."""
+    if isinstance(settings, LoggedLatency):
+        yield settings
+    for _, part in settings:
+        if isinstance(part, Settings):
+            yield from logs_in(part)
+
+
+def refuse_unanswered(scenario: Scenario) -> None:
+    """Simulated scans draw only the rows that have a time, so they would hide the others."""
+    for latency in logs_in(scenario.registration):
+        if rows := latency.read().unanswered:
+            raise InputError(
+                f"{latency.path}: {rows:,} rows after the first have no time, and this latency is "
+                "sized by simulation, which cannot draw them. If they timed out, log with a "
+                "longer timeout; if no registration was asked for in them, remove them"
+            )
 
 
 def logged_ms(scenario: Scenario, log: LatencyLog) -> Floats:

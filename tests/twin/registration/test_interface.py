@@ -3,7 +3,7 @@ import pytest
 
 from motion_models.poses import from_euler
 from twin.errors import RunError
-from twin.registration.interface import Result, checked
+from twin.registration.interface import ImageRegistration, Result, checked
 
 POSE = from_euler([3, 0, 0, 0, 0, 2])
 
@@ -27,3 +27,18 @@ def test_lists_single_precision_and_small_angle_matrices_pass():
     linearised[0, 1], linearised[1, 0] = -0.1, 0.1
     for pose in POSE.tolist(), POSE.astype(np.float32), linearised:
         np.testing.assert_allclose(checked(Result(pose)).pose, pose)
+
+
+def test_a_method_may_fill_one_array_again_and_again():
+    class Reusing(ImageRegistration):
+        pose = np.eye(4)
+
+        def prepare(self, reference):
+            pass
+
+        def align(self, moving):
+            self.pose[0, 3] = moving
+            return Result(self.pose)
+
+    results = list(map(Reusing().timed_align, (1, 2)))
+    assert [result.pose[0, 3] for result in results] == [1, 2]

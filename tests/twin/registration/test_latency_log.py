@@ -86,7 +86,15 @@ def test_reading_needs_no_pandas(log):
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("reg_time_us", 275e3), ("Reg [s]", 0.275), ("t", 275)]
+    ("name", "value"),
+    [
+        ("reg_time_us", 275e3),
+        ("Reg [s]", 0.275),
+        ("durationSec", 0.275),
+        ("regUs", 275e3),
+        ("time-s", 0.275),
+        ("t", 275),
+    ],
 )
 def test_a_named_column_has_the_unit_that_it_ends_with(log, name, value):
     path = log(f"stamp_ms,{name}\n5,{value}\n")
@@ -97,3 +105,9 @@ def test_rows_with_no_time_are_counted_but_for_the_references(log):
     found = read_latency_log(log("n,latency_ms\n0,\n1,275\n2,\n3,0\n4,280\n"))
     assert (found.entries_ms.tolist(), found.unanswered) == ([275, 280], 2)
     assert read_latency_log(log("1\n0\n2\n1\n")).entries_ms.tolist() == [1, 0, 2, 1]
+    assert read_latency_log(log("7.5\n0\n8.1\n")).unanswered == 1
+
+
+def test_in_one_column_a_quoted_cell_has_no_time_and_a_blank_line_is_doubtful(log):
+    found = read_latency_log(log('latency_ms\n275\n""\n280\n\n290\n300\n""\n\n'))
+    assert (len(found.entries_ms), found.unanswered, found.blank_lines) == (4, 2, 1)

@@ -170,3 +170,16 @@ def test_fixed_words_may_have_any_case_and_names_keep_theirs(written):
     loud, quiet = twin.load(written(text)), twin.load(written(lower, "lower.yaml"))
     assert loud.resolved() == quiet.resolved()
     assert (loud.description, loud.arms) == ("None", {"Late": {"late": "drop"}})
+
+
+def test_an_override_that_undoes_what_was_stated_says_so():
+    keys = {
+        "registration.latency": {"kind": "fixed", "ms": 600},
+        "arms": {"ideal": {"registration": "ideal"}, "kept": {"registration.kind": "ideal"}},
+    }
+    source = source_of(keys, ["registration.max_iterations=9", "policy=update"])
+    assert source.resolve().warnings() == []
+    overridden, dropped = source.arm("ideal").notes
+    assert "overrides the registration.max_iterations" in overridden
+    assert "registration.latency went back to the default" in dropped
+    assert source_of(keys, ["policy=update"]).arm("kept").resolve().warnings() == []

@@ -23,7 +23,7 @@ def test_the_fit_recovers_errors_that_are_known():
     table.columns = stand_in.TRUE + stand_in.FOUND
     fails = (size_mm > 10) | (rng.random(len(size_mm)) < 0.05)
     table = table.assign(size_mm=size_mm, reference=reference, error_mm=np.where(fails, np.nan, 0))
-    keys = stand_in.fitted(table)
+    keys = stand_in.fitted(table.assign(second=False))
     assert keys["gain"] == pytest.approx([0.9] * 6, abs=0.01)
     assert keys["bias_mm"] + keys["bias_deg"] == pytest.approx([0.1] * 6, abs=0.004)
     assert keys["noise_mm"] + keys["noise_deg"] == pytest.approx([0.02] * 6, rel=0.1)
@@ -52,6 +52,16 @@ def test_the_stand_in_gives_the_real_methods_study_within_its_intervals():
         low, high = real["figures"][name]["mean_low"], real["figures"][name]["mean_high"]
         assert low <= copy["figures"][name]["mean"] <= high, name
         assert ideal["figures"][name]["mean"] < low or name == "repeats", name
+
+
+def test_with_both_navigators_the_stand_in_is_as_noisy_as_the_real_method_in_each():
+    keys = {"navigator": {"placement": "both"}, "sequence": {"kind": "flair-7t", "shots": 10}}
+    keys |= {"motion": "still", "subjects": 12}
+    block = twin.profile(keys, samples=25).summary["stand_in"]
+    assert block["noise_after_train"] > 2  # It has about a third of the signal.
+    arms = {"real": None, "stand-in": {"registration": block}}
+    residual = twin.compare(keys | {"arms": arms}, jobs=0).scans.groupby("arm")["residual_rms_mm"]
+    assert residual.mean()["stand-in"] == pytest.approx(residual.mean()["real"], rel=0.2)
 
 
 def test_a_stand_in_cannot_be_profiled():

@@ -184,3 +184,17 @@ def test_rows_of_a_log_with_no_time_are_never_on_time(tmp_path, no_time):
 def test_a_servers_lognormal_time_must_state_its_sigma_too():
     with pytest.raises(twin.InputError, match=r"latency\.server: .* state yours"):
         size({"kind": "network", "server": {"kind": "lognormal", "median_ms": 200}})
+
+
+def test_a_simulation_does_not_hide_rows_with_no_time(tmp_path):
+    with pytest.raises(twin.InputError, match="1 rows after the first have no time"):
+        size({"kind": "network", "server": log_of(tmp_path, [12, 0, 14])})
+
+
+def test_force_does_not_delete_the_log_that_is_being_sized(tmp_path):
+    twin.profile({"sequence": {"kind": "flair-7t", "shots": 4}}, samples=5, out=tmp_path)
+    with pytest.raises(twin.InputError, match=r"latency\.csv is read by this command"):
+        size(latency_log=tmp_path / "latency.csv", out=tmp_path, force=True)
+    with pytest.raises(twin.InputError, match=r"stand-in\.yaml is read by this command"):
+        twin.run(tmp_path / "stand-in.yaml", out=tmp_path, force=True)
+    assert (tmp_path / "latency.csv").exists()
