@@ -17,5 +17,7 @@ arms:
   fast 3× noise: {registration: {noise_mm: 0.09, noise_deg: 0.06}}
   fast 4× noise: {registration: {noise_mm: 0.12, noise_deg: 0.08}}
   fast 10× noise: {registration: {noise_mm: 0.3, noise_deg: 0.2}}
-  thesis-subtraction: {registration: thesis-subtraction}    # Olausson (2022), Table 6
-  thesis-two-branch: {registration: thesis-two-branch}      # Table 5
+  thesis-subtraction:       # Olausson (2022), Table 6
+    registration: {kind: thesis-subtraction, latency: {kind: fixed, ms: 40}}
+  thesis-two-branch:        # Table 5
+    registration: {kind: thesis-two-branch, latency: {kind: fixed, ms: 40}}

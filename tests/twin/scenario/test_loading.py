@@ -183,3 +183,10 @@ def test_an_override_that_undoes_what_was_stated_says_so():
     assert "overrides the registration.max_iterations" in overridden
     assert "registration.latency went back to the default" in dropped
     assert source_of(keys, ["policy=update"]).arm("kept").resolve().warnings() == []
+
+
+@pytest.mark.parametrize("name", shipped_scenarios())
+def test_no_shipped_scenario_or_arm_is_warned_of(name):
+    source = Source.read(name)
+    for each in source, *map(source.arm, source.resolve().arms):
+        assert each.resolve().warnings() == []
