@@ -21,6 +21,8 @@ from motion_models.trace import count_reached
 BLOCK_S = 800.0
 """Moves are drawn this far at a time and always in order, so no answer depends on the questions."""
 
+_RUN = 64
+
 # A nod shifts the isocentre by 90 mm a radian, and a turn about either other axis by 47 mm
 # (computed from Olausson's Table 5). No single point does both, so each axis has its own.
 _HEAD_PIVOTS_MM = np.array([[0.0, -50, -75], [0, 0, -47], [0, -47, 0]])
@@ -126,35 +128,66 @@ def _sum(
     times_s: Floats,
     poses: Pose,
 ) -> float:
-    """Fill `poses`, and return the latest time asked for."""
-    total = np.empty(9)
-    started = over = 0
-    last_s = from_s = until_s = 0.0
-    for n in range(len(times_s)):
-        time_s = times_s[n]
-        last_s = max(last_s, time_s)
-        if not from_s <= time_s < until_s:  # Along a train, the same moves are under way.
-            started = count_reached(starts_s, time_s, started)
-            over = count_reached(latest_ends_s, time_s, over)
-            from_s = time_s
-            until_s = min(
-                starts_s[started] if started < len(rows) else math.inf,
-                latest_ends_s[over] if over < len(rows) else math.inf,
-            )
+    """Fill `poses`, and return the latest time asked for.
+
+    Along a train the same moves are under way. Such a run of times is summed a move at a time,
+    which the processor does for several times at once.
+    """
+    totals, shares = np.empty((9, _RUN)), np.empty(_RUN)
+    started = over = first = 0
+    last_s = 0.0
+    while first < len(times_s):
+        started = count_reached(starts_s, times_s[first], started)
+        over = count_reached(latest_ends_s, times_s[first], over)
+        until_s = min(
+            starts_s[started] if started < len(rows) else math.inf,
+            latest_ends_s[over] if over < len(rows) else math.inf,
+        )
+        run_s = _run(times_s[first : first + _RUN], until_s)
         for i in range(9):
-            total[i] = sums[started, i]
+            for n in range(len(run_s)):
+                totals[i, n] = sums[started, i]
         for k in range(over, started):
-            if time_s - rows[k, 0] < rows[k, 1]:
-                left = 1 - _half_cosine((time_s - rows[k, 0]) / rows[k, 1])
-                for i in range(9):
-                    total[i] -= left * rows[k, 2 + i]
+            start_s, duration_s = rows[k, 0], rows[k, 1]
+            if run_s[0] - start_s < duration_s:
+                for n in range(len(run_s)):
+                    elapsed_s = run_s[n] - start_s
+                    to_come = 1 - _half_cosine(elapsed_s / duration_s)
+                    shares[n] = -to_come if elapsed_s < duration_s else 0.0
+                _add(totals, shares, len(run_s), rows, k)
         for k in range(len(drifts)):
-            elapsed_s = min(max(time_s - drifts[k, 0], 0.0), drifts[k, 1])
-            for i in range(9):
-                total[i] += elapsed_s * drifts[k, 2 + i]
-        x, y, z, u, v, w = total[3], total[4], total[5], total[6], total[7], total[8]
-        a, b = set_turn(poses, n, x, y, z)
-        poses[n, 0, 3] = total[0] - a * u - b * (y * w - z * v)
-        poses[n, 1, 3] = total[1] - a * v - b * (z * u - x * w)
-        poses[n, 2, 3] = total[2] - a * w - b * (x * v - y * u)
+            for n in range(len(run_s)):
+                shares[n] = min(max(run_s[n] - drifts[k, 0], 0.0), drifts[k, 1])
+            _add(totals, shares, len(run_s), drifts, k)
+        for n in range(len(run_s)):
+            _set_pose(poses, first + n, totals, n)
+            last_s = max(last_s, run_s[n])
+        first += len(run_s)
     return last_s
+
+
+@njit(cache=True, inline="always")
+def _run(times_s: Floats, until_s: float) -> Floats:
+    """The first time, and those after it up to one that is earlier or not before `until_s`."""
+    count = 1
+    while count < len(times_s) and times_s[0] <= times_s[count] < until_s:
+        count += 1
+    return times_s[:count]
+
+
+@njit(cache=True, inline="always")
+def _add(totals: Floats, shares: Floats, count: int, rows: Floats, k: int) -> None:
+    for i in range(9):
+        change = rows[k, 2 + i]
+        for n in range(count):
+            totals[i, n] += shares[n] * change
+
+
+@njit(cache=True, inline="always")
+def _set_pose(poses: Pose, index: int, totals: Floats, n: int) -> None:
+    x, y, z = totals[3, n], totals[4, n], totals[5, n]
+    u, v, w = totals[6, n], totals[7, n], totals[8, n]
+    a, b = set_turn(poses, index, x, y, z)
+    poses[index, 0, 3] = totals[0, n] - a * u - b * (y * w - z * v)
+    poses[index, 1, 3] = totals[1, n] - a * v - b * (z * u - x * w)
+    poses[index, 2, 3] = totals[2, n] - a * w - b * (x * v - y * u)
