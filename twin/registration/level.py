@@ -105,6 +105,22 @@ class Level:
         # held back in proportion to the edges' strength, which sets how much an image aliases.
         self._normal[_CURVED_GAIN, _CURVED_GAIN] += _RIDGE_MM2 * np.trace(self._normal[:3, :3])
 
+    def firmness(self) -> float:
+        """What the reference says of the motion that it shows least, against that of all shifts.
+
+        It is near 0 where some motion changes nothing: a sphere's turn, or a shift of a Gaussian,
+        which a gain absorbs. Turns count as arcs at the edges' own radius, so size plays no part.
+        """
+        normal = self._normal
+        absorbed = np.linalg.lstsq(normal[6:, 6:], normal[6:, :6], rcond=None)[0]
+        edges = self._weights * (self._columns[:3] ** 2).sum(axis=0)
+        arms_mm2 = ((self._points_mm - self._centre_mm[:, None]) ** 2).sum(axis=0)
+        if not edges.any():
+            return 0.0
+        scale = np.repeat([1, RADIUS_MM / np.sqrt(np.average(arms_mm2, weights=edges))], 3)
+        own = (normal[:6, :6] - normal[:6, 6:] @ absorbed) * np.outer(scale, scale)
+        return float(np.linalg.eigvalsh(own)[0] / edges.sum())
+
     def spline_of(self, moving: Image) -> Image:
         """The moving image at this level."""
         return along_axes(moving, self._moving_blur.matrices)

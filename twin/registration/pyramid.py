@@ -18,6 +18,7 @@ _FINEST_MM = 1.8
 _COARSE_MM = 7.5
 _POINTS = (1000, 8000)
 _MIN_OVERLAP = 0.5
+_MIN_FIRMNESS = 0.002  # Heads have 0.014-0.055, thin slabs of them 0.003, and cylinders 0.001.
 
 
 class FitSettings(RegistrationSettings):
@@ -51,15 +52,17 @@ class Pyramid:
 
     def __init__(self, reference: Volume) -> None:
         fault = fault_of_volume(reference)
-        self._fault = fault and f"the reference {fault}"
         if not fault:
             self._reference = Volume(contrast(reference.data), reference.affine)
             self._build_for(reference)
+            if self._levels[-1].firmness() < _MIN_FIRMNESS:
+                fault = "is too round or too smooth to fix a pose"
+        self.fault = fault and f"the reference {fault}"
 
     def fault_of(self, moving: Volume) -> str:
         """Why this image cannot be compared with the reference at all, or nothing."""
         fault = fault_of_volume(moving)
-        return self._fault or (fault and f"the image {fault}")
+        return self.fault or (fault and f"the image {fault}")
 
     def levels_for(self, moving: Volume) -> list[Level]:
         """The coarse and the fine level, for a moving image with no fault."""

@@ -12,8 +12,8 @@ def test_it_prints_its_address_answers_and_stops_cleanly():
     words = ["serve", "--method", "iterative", "--protocol", "raw", "--axes", "thesis"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     z, y, x = np.indices((23, 48, 48))
-    blob = np.exp(-(((x - 24) / 7) ** 2 + ((y - 22) / 5) ** 2 + ((z - 11) / 2.5) ** 2))
-    request = np.array([blob, np.roll(blob, 1, axis=0)], "<f4").tobytes()
+    box = 1 / (1 + ((x - 24) / 14) ** 12 + ((y - 22) / 10) ** 12 + ((z - 11) / 5) ** 12)
+    request = np.array([box, np.roll(box, 1, axis=0)], "<f4").tobytes()
     with subprocess.Popen([sys.executable, "-m", "twin", *words], **pipes) as server:
         try:
             line = server.stdout.readline()

@@ -3,12 +3,14 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.special import expit
 
 from motion_models.poses import from_euler, mean_pose
 from motion_models.scores import score
 from twin.acquisition.navigator import KINDS as NAVIGATORS
 from twin.acquisition.navigator import Volume
 from twin.acquisition.renderer import NavigatorRenderer
+from twin.anatomy.grid import Grid
 from twin.anatomy.procedural import procedural_head
 from twin.anatomy.settings import Colin27Settings
 from twin.anatomy.variation import varied_head
@@ -124,6 +126,33 @@ def test_noise_gives_no_pose(method, image):
         result = prepared(reference, method, max_iterations=30).align(moving)
         assert result.pose is None
         assert result.failure
+
+
+SYMMETRIC = {
+    "sphere": lambda x, y, z: expit((55 - np.sqrt(x**2 + y**2 + z**2)) / 2.5),
+    "cylinder": lambda x, y, z: expit((70 - np.hypot(x, y)) / 2.5) * expit((45 - abs(z)) / 2.5),
+    "gaussian": lambda x, y, z: np.exp(-((x / 40) ** 2) - (y / 30) ** 2 - (z / 20) ** 2),
+}
+
+
+@pytest.mark.parametrize("method", ["iterative", "simpleitk", "cnn"])
+@pytest.mark.parametrize("shape", SYMMETRIC)
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_a_phantom_that_cannot_show_some_motion_gives_no_pose(method, shape, noise, rng):
+    grid = Grid.centred((48, 48, 23), (5, 5, 7))
+    phantom = SYMMETRIC[shape](*np.ix_(*grid.axes_mm))
+    images = np.abs(phantom + noise * rng.normal(size=(2, *phantom.shape))).astype(np.float32)
+    result = prepared(Volume(images[0], grid.affine), method).align(Volume(images[1], grid.affine))
+    assert result.pose is None
+    assert "too round or too smooth" in result.failure
+
+
+@pytest.mark.parametrize("kind", ["fat", "water"])
+def test_neither_a_small_head_nor_a_thin_slab_is_taken_for_a_round_one(kind, image):
+    whole = image(np.eye(4), kind=kind)
+    small = Volume(whole.data, np.diag([0.4, 0.4, 0.4, 1]) @ whole.affine)
+    for reference in small, image(np.eye(4), kind=kind, matrix=(48, 48, 8)):
+        assert score(np.eye(4), prepared(reference).align(reference).pose) < 1e-3
 
 
 @pytest.mark.parametrize("kind", ["fat", "water"])

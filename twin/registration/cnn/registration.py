@@ -14,7 +14,7 @@ from twin.registration.cnn.network import Estimate, one_torch_thread
 from twin.registration.cnn.tensors import tensor
 from twin.registration.interface import ImageRegistration, Result
 from twin.registration.level import Fit
-from twin.registration.pyramid import FitSettings, fault_of_volume
+from twin.registration.pyramid import FitSettings, Pyramid, fault_of_volume
 
 SETTLED_MM = 0.15
 """A fit whose last step was longer than this has not converged."""
@@ -28,9 +28,8 @@ class CnnRegistration(ImageRegistration):
 
     def prepare(self, reference: Volume) -> None:
         """Raises InputError for a reference that the model was not made for."""
-        fault = fault_of_volume(reference)
-        self._fault = fault and f"the reference {fault}"
-        if fault:
+        self._fault = Pyramid(reference).fault
+        if self._fault:
             return
         upright = Upright.of(reference)
         if refusal := self._model.card.refusal(upright):

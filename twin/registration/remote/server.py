@@ -143,7 +143,7 @@ def warm_up(registration: ImageRegistration, dialect: Dialect) -> None:
     Under `raw` the geometry is known, so a method that refuses it is refused here.
     """
     x, y, z = np.ix_(*(np.linspace(-1, 1, side) for side in dialect.matrix))
-    radius = np.sqrt((x / 0.6) ** 2 + (y / 0.7) ** 2 + (z / 0.8) ** 2)
+    radius = ((x / 0.6) ** 4 + (y / 0.7) ** 4 + (z / 0.8) ** 4) ** 0.25  # A round one has no pose.
     errors = []
     with registration:
         for phantom in np.exp(-50 * (radius - 1) ** 2), 1 / (1 + radius**12):  # Fat, then water.
