@@ -48,6 +48,11 @@ def centre_echo(protocol: ScanProtocol) -> int:
     return centre_of_k_space(protocol.lines, protocol.carries_line, protocol.matrix[1:])[1]
 
 
+def to_centre_us(protocol: ScanProtocol) -> int:
+    """From the start of the train to that echo."""
+    return int(protocol.echo_offsets_us[centre_echo(protocol)])
+
+
 def settled_signal(protocol: ScanProtocol, tissue: str, echo: int) -> float:
     """One echo's signal in the steady state."""
     return float(nominal_signals(protocol, tissue, _SHOTS_TO_SETTLE)[-1, echo])

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sequences.signals import centre_echo, csf_null_us, fat_null_us
+from sequences.signals import csf_null_us, fat_null_us, to_centre_us
 from twin.chance import Purpose, stream
 from twin.scenario.model import Scenario
 from twin.scenario.source import Source
@@ -42,7 +42,7 @@ def check_one(source: Source, connect: bool = False) -> dict[str, Any]:
         "echo_spacing_ms": protocol.echo_spacing_us / 1000,
         "train_ms": protocol.train_us / 1000,
         "inversion_to_train_ms": _ms(protocol.ti_us),
-        "train_to_centre_ms": int(protocol.echo_offsets_us[centre_echo(protocol)]) / 1000,
+        "train_to_centre_ms": to_centre_us(protocol) / 1000,
         "nominal_time_s": protocol.nominal_us / 1e6,
         "navigator_ms": timing.navigator_us / 1000,
         "navigator_start_ms": timing.first_navigator_us / 1000,

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from twin.cli.options import Force, Json, OutFolder, Set
+from twin.cli.output import show
 
 if TYPE_CHECKING:
     from twin.registration.cnn.recipe import Recipe
-from twin.cli.output import show
 
 
 def train(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sequences.signals import centre_echo
+from sequences.signals import to_centre_us
 from twin.acquisition.encoding import Samples
 from twin.imaging.lines import Lines
 from twin.imaging.plan import ImagePlan
@@ -90,8 +90,7 @@ class RawData:
         )
         field_t = protocol.contrast.field_t
         # Consoles measure an MPRAGE's TI to the centre of k-space.
-        is_gre = protocol.contrast.readout == "gre"
-        to_centre_us = int(protocol.echo_offsets_us[centre_echo(protocol)]) * is_gre
+        in_train_us = to_centre_us(protocol) if protocol.contrast.readout == "gre" else 0
         return xsd.ismrmrdHeader(
             acquisitionSystemInformation=xsd.acquisitionSystemInformationType(
                 systemFieldStrength_T=field_t, receiverChannels=len(self.samples)
@@ -102,7 +101,7 @@ class RawData:
             encoding=[encoding],
             sequenceParameters=xsd.sequenceParametersType(
                 TR=[protocol.tr_us / 1000],
-                TI=[] if protocol.ti_us is None else [(protocol.ti_us + to_centre_us) / 1000],
+                TI=[] if protocol.ti_us is None else [(protocol.ti_us + in_train_us) / 1000],
                 echo_spacing=[protocol.echo_spacing_us / 1000],
             ),
         )

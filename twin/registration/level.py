@@ -111,12 +111,12 @@ class Level:
         It is near 0 where some motion changes nothing: a sphere's turn, or a shift of a Gaussian,
         which a gain absorbs. Turns count as arcs at the edges' own radius, so size plays no part.
         """
-        normal = self._normal
-        absorbed = np.linalg.lstsq(normal[6:, 6:], normal[6:, :6], rcond=None)[0]
         edges = self._weights * (self._columns[:3] ** 2).sum(axis=0)
-        arms_mm2 = ((self._points_mm - self._centre_mm[:, None]) ** 2).sum(axis=0)
         if not edges.any():
             return 0.0
+        normal = self._normal
+        absorbed = np.linalg.lstsq(normal[6:, 6:], normal[6:, :6], rcond=None)[0]
+        arms_mm2 = ((self._points_mm - self._centre_mm[:, None]) ** 2).sum(axis=0)
         scale = np.repeat([1, RADIUS_MM / np.sqrt(np.average(arms_mm2, weights=edges))], 3)
         own = (normal[:6, :6] - normal[:6, 6:] @ absorbed) * np.outer(scale, scale)
         return float(np.linalg.eigvalsh(own)[0] / edges.sum())

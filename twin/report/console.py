@@ -34,9 +34,9 @@ def print_table(
         show_header=bool(header),
     )
     rows = list(rows)
+    # Names stay whole where there is room, and figures wrap first.
+    longest = max((len(word) for row in rows for word in str(row[0]).split()), default=0)
     for place, name in enumerate(header):
-        # Names stay whole where there is room, and figures wrap first.
-        longest = max((len(word) for row in rows for word in str(row[0]).split()), default=0)
         table.add_column(plain(name), overflow="fold", min_width=min(longest, 24) * (place == 0))
     for row in rows:
         table.add_row(*map(plain, row))

@@ -1,7 +1,7 @@
 """One scan's verdict and figures, in words."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
 from twin.report.console import print_table, say
@@ -64,11 +64,10 @@ def warnings(run: Run) -> list[str]:
 
 def _commonest(run: Run) -> str:
     navigators = run.record.navigators
-    # Reasons that differ only in a measured value are one reason.
-    reasons = {reason: re.sub(r"[\d.]+", "", reason) for reason in navigators.failure.tolist()}
-    counts = Counter(reasons[reason] for reason in navigators.failure[navigators.failed].tolist())
-    found = max(filter(None, reasons), key=lambda reason: counts[reasons[reason]], default="")
-    return f", most of them like this: {found}" if counts[reasons.get(found, "")] else ""
+    alike = defaultdict(list)  # Reasons that differ only in a measured value are one reason.
+    for reason in filter(None, navigators.failure[navigators.failed].tolist()):
+        alike[re.sub(r"[\d.]+", "", reason)].append(reason)
+    return f", most of them like this: {max(alike.values(), key=len)[0]}" if alike else ""
 
 
 def figure_rows(s: dict[str, Any]) -> list[tuple[str, str]]:

@@ -93,9 +93,9 @@ def needed(scenario: Scenario, goal: Goal, scans_ms: list[Floats]) -> Need:
     latency, stated = scenario.registration.latency, stated_quantiles(scenario)
     quantiles = stated or sampled_quantiles(np.concatenate(scans_ms))
     share = goal.share_of_results(trains)
-    log = latency.read() if stated and isinstance(latency, LoggedLatency) else None
-    if log:
-        alone_ms = _at(sampled_quantiles(logged_ms(scenario, log)), share)
+    log_ms = logged_ms(scenario, latency) if stated and isinstance(latency, LoggedLatency) else None
+    if log_ms is not None:
+        alone_ms = _at(sampled_quantiles(log_ms), share)
     else:
         alone_ms = _at(quantiles, share) if stated else simulated_lead_ms(goal, scans_ms)
     refuse_lost(scenario, alone_ms)
@@ -104,13 +104,14 @@ def needed(scenario: Scenario, goal: Goal, scans_ms: list[Floats]) -> Need:
     # The subjects are a sample too, and others may need more repeats.
     most = np.nan_to_num(mean_intervals(trains[:, None], 2 * goal.confidence - 1)[1, 0])
     share = goal.share_of_results(trains * max(1, most / trains.mean()))
-    if stated and not log:
-        refuse_lost(scenario, _at(stated, share))
-        bound_ms = max(lead_ms, _at(stated, share))
+    if stated and log_ms is None:
+        stated_ms = _at(stated, share)
+        refuse_lost(scenario, stated_ms)
+        bound_ms = max(lead_ms, stated_ms)
         return Need(whole_us(lead_ms), whole_us(bound_ms), "closed form", has_backlog=has_backlog)
 
-    if log:
-        sample = logged_ms(scenario, log)
+    if log_ms is not None:
+        sample = log_ms
     else:
         sample, share = _simulated_sample(goal, scans_ms), goal.on_time
     if has_backlog:
@@ -118,7 +119,8 @@ def needed(scenario: Scenario, goal: Goal, scans_ms: list[Floats]) -> Need:
     bound = quantile_bound(sample, share, goal.confidence)
     if bound is not None and not stated and goal.per == "train":
         bound = _bound_over_subjects(goal, scans_ms, bound)
-    refuse_lost(scenario, bound if bound == math.inf or (bound and not has_backlog) else 0)
+    if bound is not None and (bound == math.inf or not has_backlog):
+        refuse_lost(scenario, bound)
     return Need(
         whole_us(lead_ms),
         None if bound is None else whole_us(max(bound, lead_ms)),

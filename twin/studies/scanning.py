@@ -79,9 +79,10 @@ def _delays_ms(scenario: Scenario) -> list[float]:
     with one_thread():
         navigators = play(scenario)[0].navigators
     role = Role.AFTER if scenario.navigator.placement == "after-train" else Role.BEFORE
+    lost_ms = timeout_ms(scenario) + 0.001
     return [
-        timeout_ms(scenario) + 0.001
-        if is_lost(navigator.result) and math.isfinite(timeout_ms(scenario))
+        lost_ms
+        if is_lost(navigator.result) and math.isfinite(lost_ms)
         else (navigator.result_us - navigator.registration_start_us) / 1000
         for navigator in navigators
         if navigator.deadline_us != NEVER and navigator.role == role

@@ -10,7 +10,6 @@ from motion_models.settings import Settings
 from twin.errors import InputError
 from twin.registration.interface import Result
 from twin.registration.latency import LoggedLatency
-from twin.registration.latency_log import LatencyLog
 from twin.registration.remote.network import Exchange
 from twin.registration.remote.terms import Terms
 from twin.scenario.model import Scenario
@@ -49,8 +48,9 @@ def refuse_unanswered(scenario: Scenario) -> None:
             )
 
 
-def logged_ms(scenario: Scenario, log: LatencyLog) -> Floats:
+def logged_ms(scenario: Scenario, latency: LoggedLatency) -> Floats:
     """What each row of a log took, reconstruction included. One with no time never ended."""
+    log = latency.read()
     return scenario.navigator.recon_ms + np.append(log.entries_ms, [math.inf] * log.unanswered)
 
 
