@@ -6,6 +6,7 @@ interpolator that reconstructs them.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
+from numpy import uint64
 from numpy.typing import NDArray
 from scipy import fft
 
@@ -52,19 +54,55 @@ _KERNEL = KaiserBessel(_WIDTH, 1.3)
 _STEPS = 4096
 
 
+def real_spectrum(
+    image: Image, matrices: Sequence[NDArray[Any]], negative_x: int, y_last: bool = False
+) -> NDArray[np.complex64]:
+    """The transform of a real volume, from each axis's Fourier matrix for k = 0, 1, ..., n.
+
+    The result runs from -n to n along y and z, and from `-negative_x` to n along x. A matrix
+    `A + iB` is `A - iB` at -k, so the real products with A and B give both, in half the work.
+    """
+    stacked = [np.vstack([matrix.real, matrix.imag]).astype(np.float32) for matrix in matrices]
+    parts = along_axes(image, stacked)
+    if y_last:
+        parts = np.ascontiguousarray(parts.transpose(0, 2, 1))
+    count_x, count_y, count_z = parts.shape
+    table = np.empty((negative_x + count_x // 2, count_y - 1, count_z - 1), np.complex64)
+    _combine(parts.reshape(2, count_x // 2, 2, count_y // 2, 2, count_z // 2), table[negative_x:])
+    np.conjugate(table[2 * negative_x : negative_x : -1, ::-1, ::-1], out=table[:negative_x])
+    return table
+
+
+@compiled(nogil=True)
+def _combine(parts: Image, table: NDArray[np.complex64]) -> None:
+    """Axes 0, 2 and 4 of `parts` say whether A or B was applied along x, y and z."""
+    last_y, last_z = parts.shape[3] - 1, parts.shape[5] - 1
+    for x in range(len(table)):
+        for y in range(-last_y, last_y + 1):
+            p, row = parts[:, x, :, abs(y)], table[x, last_y + y]
+            sign = np.float32(-1 if y < 0 else 1)
+            for z in range(last_z + 1):
+                a_real = p[0, 0, 0, z] - sign * p[1, 1, 0, z]
+                a_imaginary = p[1, 0, 0, z] + sign * p[0, 1, 0, z]
+                b_real = p[0, 0, 1, z] - sign * p[1, 1, 1, z]
+                b_imaginary = p[1, 0, 1, z] + sign * p[0, 1, 1, z]
+                row[uint64(last_z + z)] = complex(a_real - b_imaginary, a_imaginary + b_real)
+                row[uint64(last_z - z)] = complex(a_real + b_imaginary, a_imaginary - b_real)
+
+
 def real_nufft(image: Image, angles: NDArray[np.float32]) -> NDArray[np.complex64]:
     """`Σ image[n] exp(-i angles·(n - shape // 2))` for (3, points) angles within ±π, unchecked."""
-    matrices, to_index = [], np.empty((3, 2))
+    matrices, to_index, room = [], np.empty((3, 2)), _WIDTH // 2
     for axis, count in enumerate(image.shape):
         half = math.ceil(count * _KERNEL.oversampling / 2)
-        # Along x only k ≥ 0 is kept. Every end has room for the kernel.
-        indices = np.arange(-half * (axis > 0) - _WIDTH // 2, half + _WIDTH // 2 + 1)
         cycles = (np.arange(count) - count // 2) / (2 * half)
-        waves = np.exp(-2j * np.pi * np.outer(indices, cycles)) / _KERNEL.transform(cycles)
-        matrices.append(waves.astype(np.complex64))
-        to_index[axis] = half / np.pi, 1 - indices[0] - _WIDTH // 2
+        waves = np.exp(-2j * np.pi * np.outer(np.arange(half + room + 1), cycles))
+        matrices.append(waves / _KERNEL.transform(cycles))
+        to_index[axis] = half / np.pi, 1 + half * (axis > 0)
+    # Along x only k ≥ 0 is kept. Every end has room for the kernel.
+    table = real_spectrum(image, matrices, negative_x=room)
     samples = np.empty(angles.shape[1], np.complex64)
-    _read(along_axes(image, matrices).view(np.float32), _taps(), to_index, angles, samples)
+    _read(table.view(np.float32), _taps(), to_index, angles, samples)
     return samples
 
 

@@ -10,7 +10,6 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 
@@ -69,8 +68,7 @@ class LayeredSpectrum:
         self._tissue = np.zeros(soft.lag.shape, np.float32)
         """What may lag or move with the jaw."""
         if soft.lag.size and (free := {t: b for t, b in brightness.items() if t not in BRAIN}):
-            lower = replace(soft.head, parts=soft.head.parts[..., : soft.lag.shape[2]])
-            self._tissue = replace(lower, grid=self._lower).image(free)
+            self._tissue = soft.head.lowest(soft.lag.shape[2]).image(free)
         places_mm, self._most_lag = _lagging_places(self._tissue, soft.lag, self._lower)
         self._metric = _metric(places_mm, k_axes)
         self._has_jaw = bool((self._tissue * soft.jaw).any())
@@ -106,7 +104,7 @@ class LayeredSpectrum:
     def _layers(self, count: int) -> Layers:
         if count not in self._tabulated:
             skull, neck = self._soft.head.image(self._brightness), []
-            for lag, layer in islice(self._split(self._tissue, count, self._most_lag), 1, None):
+            for lag, layer in self._split(self._tissue, count, self._most_lag, first=1):
                 skull[..., : layer.shape[2]] -= layer
                 neck.append((lag, spectrum_of(layer, self._lower, self._k_axes)))
             whole = spectrum_of(skull, self._soft.head.grid, self._k_axes)
@@ -123,14 +121,16 @@ class LayeredSpectrum:
             ]
         return self._tabulated_jaw[count]
 
-    def _split(self, tissue: Image, count: int, most_lag: float) -> Iterator[tuple[float, Image]]:
-        """Each layer's lag a_l, and `L_l(lag)` times the tissue."""
+    def _split(
+        self, tissue: Image, count: int, most_lag: float, first: int = 0
+    ) -> Iterator[tuple[float, Image]]:
+        """Each layer's lag a_l from the first on, and `L_l(lag)` times the tissue."""
         lags = (most_lag * np.sin(np.linspace(0, np.pi / 2, count)) ** 2).tolist()
-        for lag in lags:
-            layer = tissue.copy()
-            for other in lags:
-                if other != lag:
-                    layer *= (self._soft.lag - other) / (lag - other)
+        for lag in lags[first:]:
+            others = [other for other in lags if other != lag]
+            layer = tissue / math.prod(lag - other for other in others)
+            for other in others:
+                layer *= self._soft.lag - other
             yield lag, layer
 
 

@@ -88,8 +88,9 @@ class NavigatorRenderer:
     ) -> Samples:
         """The image before shading and noise; a voxel full of one tissue has its brightness."""
         count, planes = self._settings.matrix[2], self._partition_of_kz
-        turns = poses[..., :3, :3]
-        if poses.shape != (count, 4, 4) or not np.abs(turns @ turns.mT - np.eye(3)).max() < 1e-3:
+        rotations = poses[..., :3, :3]
+        is_rigid = np.abs(rotations @ rotations.mT - np.eye(3)).max() < 1e-3
+        if poses.shape != (count, 4, 4) or not is_rigid:
             raise ValueError(f"a navigator needs {count} rigid poses, one a partition")
         posture = Posture(
             poses[planes],
@@ -196,6 +197,8 @@ def _add_noise(image: Samples, shading: Image, noise: float, rng: np.random.Gene
         for j in range(shading.shape[1]):
             for k in range(shading.shape[2]):
                 gain = shading[i, j, k]
-                real = gain * image[i, j, k].real + noise * rng.standard_normal()
-                imaginary = gain * image[i, j, k].imag + noise * rng.standard_normal()
+                real, imaginary = gain * image[i, j, k].real, gain * image[i, j, k].imag
+                if noise:
+                    real += noise * rng.standard_normal()
+                    imaginary += noise * rng.standard_normal()
                 shading[i, j, k] = math.sqrt(real * real + imaginary * imaginary)

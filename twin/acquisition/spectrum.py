@@ -12,8 +12,8 @@ import numpy as np
 from motion_models.compiled import compiled
 from motion_models.poses import Floats, Pose
 from twin.acquisition.encoding import Encoding, Samples, fourier_matrix, k_maps
-from twin.acquisition.gridding import KaiserBessel, block_sum
-from twin.anatomy.grid import Grid, Image, along_axes
+from twin.acquisition.gridding import KaiserBessel, block_sum, real_spectrum
+from twin.anatomy.grid import Grid, Image
 
 _WIDTH = 3
 _KERNEL = KaiserBessel(_WIDTH, oversampling=2.0)
@@ -48,13 +48,10 @@ class TabulatedSpectrum:
         matrices = []
         for axis, positions_mm in enumerate(grid.axes_mm):
             from_centre_mm = positions_mm - grid.centre_mm[axis]
-            k = self._step[axis] * np.arange(-self._half[axis], self._half[axis] + 1)
+            k = self._step[axis] * np.arange(self._half[axis] + 1)
             scale = grid.voxel_mm[axis] / _KERNEL.transform(from_centre_mm * self._step[axis])
-            matrices.append(fourier_matrix(k, from_centre_mm) * scale.astype(np.float32))
-        # The image is real, so kx < 0 mirrors kx > 0. Lines run along y, which is stored last.
-        matrices[0] = matrices[0][self._half[0] :]
-        half = along_axes(image, matrices).transpose(0, 2, 1)
-        self._table = np.ascontiguousarray(np.concatenate([half[:0:-1, ::-1, ::-1].conj(), half]))
+            matrices.append(fourier_matrix(k, from_centre_mm) * scale)
+        self._table = real_spectrum(image, matrices, self._half[0], y_last=True)  # As lines run.
         self._kernel = np.pad(_KERNEL.taps(_STEPS), ((0, 0), (0, 1))).astype(np.float32)
         kx, ky, kz = map(np.abs, k_axes)
         self._largest_k = np.column_stack(np.broadcast_arrays(kx.max(), ky.max(), kz))

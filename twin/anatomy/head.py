@@ -1,7 +1,7 @@
 """A head: how much of each tissue every voxel holds, and three planes of it to keep."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -54,6 +54,11 @@ class Head:
         np.savez_compressed(
             path, parts=self.parts, voxel_mm=self.grid.voxel_mm, origin_mm=self.grid.origin_mm
         )
+
+    def lowest(self, slices: int) -> Self:
+        """So many of its lowest slices."""
+        parts = self.parts[..., :slices]
+        return type(self)(parts, replace(self.grid, shape=parts.shape[1:]))
 
     def fraction(self, tissue: str) -> Image:
         """One tissue's share of each voxel, from 0 to 1."""

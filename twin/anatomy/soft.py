@@ -14,7 +14,7 @@ from pydantic import Field
 
 from motion_models.poses import Floats, Pose, about, from_euler
 from motion_models.settings import Settings, plausible
-from twin.anatomy.grid import Grid, Image
+from twin.anatomy.grid import Grid, Image, along_axes
 from twin.anatomy.head import TISSUES, Head, HeadPreview
 
 BRAIN = ("white", "grey", "csf")
@@ -184,17 +184,18 @@ def _clear_of_brain(head: Head, slices: int) -> Image:
         blur = np.exp(-0.5 * ((axis_mm[:, None] - axis_mm) / _SKULL_BLUR_MM) ** 2)
         blur[blur < 1e-4] = 0
         blurs.append((blur / blur.sum(axis=1).max()).astype(np.float32))
-    brain = head.image(dict.fromkeys(BRAIN, 1.0))
-    near = blurs[1] @ np.tensordot(blurs[0], np.tensordot(brain, blurs[2][:slices], (2, 1)), 1)
-    clear: Image = np.clip(1 - 2.5 * near, 0, 1)
-    return clear
+    reached = int(np.flatnonzero(blurs[2][:slices].any(axis=0)).max(initial=0)) + 1
+    blurs[2] = blurs[2][:slices, :reached]
+    brain = head.lowest(reached).image(dict.fromkeys(BRAIN, 1.0))
+    clear: Image = 1 - 2.5 * along_axes(brain, blurs)
+    return clear.clip(0, 1, out=clear)
 
 
 def _with_neck(head: Head, outline: Outline) -> Head:
     """A head that was cut off goes on downwards: its lowest whole slices repeat, and narrow."""
     grid, voxel_mm = head.grid, float(head.grid.voxel_mm[2])
     x, y, z = grid.axes_mm
-    area = head.parts.sum(axis=(0, 1, 2), dtype=np.int64)
+    area = head.parts.sum(axis=0, dtype=np.uint8).sum(axis=(0, 1), dtype=np.int64)
     bottom = int(np.argmax(area > 0.05 * area.max()))
     whole, band = bottom + math.ceil(_FADE_MM / voxel_mm), math.ceil(_BAND_MM / voxel_mm)
     if whole + 3 * band >= len(z):
@@ -209,17 +210,17 @@ def _with_neck(head: Head, outline: Outline) -> Head:
         return head
     repeated = np.moveaxis(head.parts[..., whole : whole + band + 1], 3, 0).astype("f4", order="C")
     repeated[:, TISSUES.index("other")] += repeated[:, is_brain].sum(axis=1)
-    planes = np.zeros((count, *head.parts.shape[:3]), np.uint8)
+    planes = np.zeros((len(TISSUES), len(x), count, len(y)), np.uint8)
     for step in range(1, count + 1):
         source = repeated[band - abs(step % (2 * band) - band), ~is_brain]
         narrowing = min(step * voxel_mm / (outline.scale * _TAPER_MM), 1)
         chin_mm = outline.middle_mm[1] + 40 * outline.scale
         across = _magnified(x, outline.middle_mm[0], 1 - 0.2 * narrowing)
         along = _magnified(y, chin_mm, 1 - 0.15 * narrowing)
-        planes[count - step, ~is_brain] = across @ source @ along.T
-    neck = np.moveaxis(planes, 0, 3)
-    _fade_out(neck, grid)
-    parts = np.ascontiguousarray(np.concatenate([neck, head.parts[..., whole:]], axis=3))
+        planes[~is_brain, :, count - step] = across @ source @ along.T
+    parts = np.empty((*head.parts.shape[:3], count + len(z) - whole), np.uint8)
+    parts[..., :count], parts[..., count:] = planes.swapaxes(2, 3), head.parts[..., whole:]
+    _fade_out(parts[..., :count], grid)
     return Head(parts, _lowered(grid, count - whole))
 
 

@@ -1,11 +1,11 @@
 """The commands, as functions."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
-from twin.api.run_results import EarlyPlots, Run
+from twin.api.run_results import Run
 from twin.errors import InputError
 from twin.registration.latency import LoggedLatency
 from twin.scan.pipeline import Progress, run_scan
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from twin.api.study_results import Optimum, Profile, Sensitivity, Study
+    from twin.report.run.process import ReportProcess
     from twin.studies.evaluator import Options
     from twin.studies.study import StudyResult
     from twin.studies.varied_keys import Vary
@@ -48,18 +49,33 @@ def run(
     progress: Progress | None = None,
 ) -> Run:
     """Simulate one scan. With `out`, also write that folder of results, report included."""
-    source = source_of(scenario, overrides, plugins := list(plugins))
+    return scan_and_save(scenario, overrides, list(plugins), out, force, progress)
+
+
+def scan_and_save(
+    scenario: ScenarioLike,
+    overrides: Overrides | None,
+    plugins: Sequence[str | Path],
+    out: str | Path | None,
+    force: bool,
+    progress: Progress | None,
+    report: "ReportProcess | None" = None,
+) -> Run:
+    """`run`, whose report another process may draw."""
+    source = source_of(scenario, overrides, plugins)
     settings, paths = source.resolve(), source.typed_paths()
     settings = for_subject(settings, settings.subject)
     read = [*source.files, *plugins, *settings.input_files()]
     _check_out(out, force, read)
-    plots = EarlyPlots()
+    if report and settings.registration.is_timed:  # Its start would add to the latencies.
+        report.close()
+        report = None
     with source.named_in_errors():
-        found = vars(run_scan(settings, progress, None if out is None else plots))
+        found = vars(run_scan(settings, progress, report.send if report else None))
     found["summary"] = paths.shown(found["summary"])
     result = Run(**found, files_read=read, _paths=paths, _places=dict(paths_in(settings)))
     if out is not None:
-        replace(result, _drawn=plots.drawn).save(out, force)
+        replace(result, _report=report).save(out, force)
     return result
 
 

@@ -3,11 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from twin.scan.pipeline import Onlooker
 from twin.scan.result import ScanResult, write_run
 from twin.scenario.paths import TypedPaths
 from twin.scenario.yaml_loader import KeyPath
@@ -17,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from twin.report.page import Page, TextTable
+    from twin.report.run.process import ReportProcess
 
 
 class Plots(Mapping[str, "Figure"]):
@@ -48,7 +47,6 @@ class Reported(ABC):
 
     summary: dict[str, Any]
     files_read: Sequence[str | Path]
-    _drawn: Mapping[str, bytes] | None = None
 
     @property
     def plots(self) -> Plots:
@@ -67,7 +65,7 @@ class Reported(ABC):
         from twin.report.page import write_page
 
         self.write(draft)
-        write_page(self._page(), draft, self._drawn)
+        write_page(self._page(), draft)
 
     def _repr_html_(self) -> str:
         from twin.report.page import brief_html
@@ -85,24 +83,6 @@ class Reported(ABC):
     def _table(self) -> "TextTable": ...
 
 
-class EarlyPlots(Onlooker):
-    """Draws the plots that need no image while the image is made."""
-
-    def __init__(self) -> None:
-        self.drawn: dict[str, bytes] = {}
-
-    def while_playing(self) -> None:
-        # Only libraries that the scan does not load: two threads in one can see it half loaded.
-        for library in ("matplotlib.figure", "jinja2", "pandas", "nibabel"):
-            import_module(library)
-
-    def while_imaging(self, run: ScanResult) -> None:
-        from twin.report.page import draw
-        from twin.report.run.page import plots_without_image
-
-        self.drawn = draw(plots_without_image(run))
-
-
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Run(ScanResult, Reported):
     """The results of one scan."""
@@ -110,7 +90,7 @@ class Run(ScanResult, Reported):
     files_read: Sequence[str | Path]
     _paths: TypedPaths
     _places: dict[KeyPath, Path]
-    _drawn: Mapping[str, bytes] | None = None
+    _report: "ReportProcess | None" = None
 
     def __repr__(self) -> str:
         s, keys = self.summary, self.scenario
@@ -122,7 +102,13 @@ class Run(ScanResult, Reported):
 
     def fill(self, draft: Path, folder: Path) -> None:
         saved = replace(self, scenario=self._paths.saved(self.scenario, self._places, folder))
-        Reported.fill(saved, draft, folder)
+        if self._report is None:
+            Reported.fill(saved, draft, folder)
+            return
+        self._report.send(saved)
+        saved.write(draft)
+        for name, content in self._report.files().items():
+            (draft / name).write_bytes(content)
 
     def write(self, folder: Path) -> None:
         write_run(self, folder)

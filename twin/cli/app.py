@@ -97,4 +97,6 @@ def main() -> None:
     atexit.register(gc.freeze)
     # A thread of numerical work would wait 5 ms after every step for one that imports or draws.
     sys.setswitchinterval(0.0002)
+    # Every sum is held to one thread, and starting BLAS's others takes a tenth of a second.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     app(prog_name="twin")

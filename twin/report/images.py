@@ -4,12 +4,9 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.image import AxesImage
 
 from motion_models.poses import Floats
-from twin.anatomy.grid import Image
 from twin.imaging.result import PLANE_AXES, Planes, ScanImage
 from twin.imaging.sampling import MIN_VOXELS
 from twin.report import plots
@@ -19,6 +16,7 @@ from twin.scanner.record import DUMMY, ScanRecord
 _LONGEST_NAME = 18
 _GAIN = 4
 _WIDEST = 1.7
+_BESIDE_INCHES, _GAP_INCHES = 0.22, 0.03
 
 
 def plot_images(reference: Planes, arms: Mapping[str, Planes], only: str = "") -> Figure:
@@ -30,36 +28,33 @@ def plot_images(reference: Planes, arms: Mapping[str, Planes], only: str = "") -
     names = [name for name in PLANE_AXES if min(reference[name].shape) >= MIN_VOXELS]
     names = [only] if only else names
     sizes_mm = np.array([_shown_mm(reference, name) for name in names])
-    widths = list(sizes_mm[:, 0] / sizes_mm[:, 1]) * 2
-    rows = len(arms) + 1
-    row_inches = min((WIDTH_INCHES - 0.4) / sum(widths), 3.2)
-    figure = plots.new_figure(row_inches * rows + 0.3, layout=None)
-    left = 1 - row_inches * sum(widths) / WIDTH_INCHES
-    box = {"left": max(left / 2, 0.035), "top": 1 - 0.28 / figure.get_figheight(), "bottom": 0.002}
-    grid = figure.add_gridspec(
-        rows, len(widths), width_ratios=widths, wspace=0.02, hspace=0.02,
-        right=1 - max(left - box["left"], 0), **box,
-    )  # fmt: skip
-    white = float(reference["white"][0])
+    shapes = np.tile(sizes_mm[:, 0] / sizes_mm[:, 1], 2)
+    height = min((WIDTH_INCHES - 2 * _BESIDE_INCHES) / shapes.sum() - _GAP_INCHES, 3.2)
+    lefts = np.cumsum([0, *(height * shapes + _GAP_INCHES)])
+    lefts += (WIDTH_INCHES - lefts[-1]) / 2
+    montage = plots.Montage((height + _GAP_INCHES) * (len(arms) + 1) + 0.26)
+    grey = {"cmap": "gray", "vmin": 0, "vmax": float(reference["white"][0])}
     for row, (label, planes) in enumerate([("Still head", reference), *arms.items()]):
-        for column, name in enumerate(names):
-            axes = figure.add_subplot(grid[row, column])
-            shown = _show(axes, planes, name, planes[name], white)
-            if column == 0:
-                short = label if len(label) <= _LONGEST_NAME else f"{label[: _LONGEST_NAME - 1]}…"
-                axes.set_ylabel(short, fontsize=9)
-            if row == 0:
-                is_stretched = any(sizes_mm[column] > _size_mm(reference, name))
-                axes.set_title(name.capitalize() + (", stretched" if is_stretched else ""))
-            else:
-                axes = figure.add_subplot(grid[row, len(names) + column])
-                _show(axes, planes, name, _GAIN * np.abs(planes[f"{name}_difference"]), white)
-    key = figure.add_subplot(grid[0, len(names) :])
-    key.set_axis_off()
-    key.text(0.5, 0.05, f"Difference × {_GAIN}, without noise", ha="center")
-    bar = key.inset_axes((0.15, 0.7, 0.7, 0.1))
-    figure.colorbar(shown, bar, orientation="horizontal", label="Signal (share of water's M0)")
-    return figure
+        bottom = (height + _GAP_INCHES) * (len(arms) - row)
+        if len(label) > _LONGEST_NAME:
+            label = f"{label[: _LONGEST_NAME - 1]}…"
+        panels = [(name, planes[name]) for name in names]
+        if row:
+            panels += [(name, _GAIN * np.abs(planes[f"{name}_difference"])) for name in names]
+        for column, (name, values) in enumerate(panels):
+            box = (lefts[column], bottom, height * shapes[column], height)
+            title = "" if row else _title(reference, name)
+            shown = montage.show(values, box, title, "" if column else label, **grey)
+            plots.name_sides(montage.axes, box, PLANE_AXES[name], color=YELLOW, size=7)
+    left, bottom = lefts[len(names)], (height + _GAP_INCHES) * len(arms)
+    width = lefts[-1] - left
+    key = f"Difference × {_GAIN}, without noise"
+    montage.axes.text(left + width / 2, bottom + 0.05, key, ha="center")
+    bar = (left + 0.15 * width, bottom + 0.8 * height, 0.7 * width, 0.12)
+    scale = montage.axes.inset_axes(bar, transform=montage.axes.transData)
+    label = "Signal (share of water's M0)"
+    montage.figure.colorbar(shown, scale, orientation="horizontal", label=label)
+    return montage.figure
 
 
 def plot_slices(image: ScanImage, axis: int) -> Figure:
@@ -70,17 +65,17 @@ def plot_slices(image: ScanImage, axis: int) -> Figure:
     rows = math.ceil(count / columns)
     tiles = np.pad(slices, ((0, rows * columns - count), (0, 0), (0, 0)))
     sheet = tiles.reshape(rows, columns, across, up)[::-1].transpose(1, 2, 0, 3)
-    tile_mm = voxel_mm * (across, up)
-    size_mm = tile_mm * (columns, rows)
-    figure = plots.new_figure(min(WIDTH_INCHES * size_mm[1] / size_mm[0], 12), layout=None)
-    axes = figure.add_axes((0, 0, 1, 1))
+    size_mm = voxel_mm * (across * columns, up * rows)
+    width, height = size_mm * min(WIDTH_INCHES / size_mm[0], 12 / size_mm[1])
+    montage, left = plots.Montage(height), (WIDTH_INCHES - width) / 2
     white = float(image.reference_planes["white"][0])
     sheet = sheet.reshape(columns * across, rows * up)
-    plots.show_plane(axes, sheet, size_mm, cmap="gray", vmin=0, vmax=white)
+    montage.show(sheet, (left, 0, width, height), cmap="gray", vmin=0, vmax=white)
     for index in range(count):
-        x, y = tile_mm * (index % columns + 0.03, rows - index // columns - 0.03)
-        axes.text(x, y, str(index), color=YELLOW, size=8, va="top")
-    return figure
+        row, column = divmod(index, columns)
+        x, y = left + width * (column + 0.03) / columns, height * (1 - (row + 0.03) / rows)
+        montage.axes.text(x, y, str(index), color=YELLOW, size=8, va="top")
+    return montage.figure
 
 
 def _size_mm(planes: Planes, name: str) -> Floats:
@@ -96,14 +91,14 @@ def _shown_mm(planes: Planes, name: str) -> Floats:
     return np.array([across_mm, max(up_mm, across_mm / _WIDEST)])
 
 
-def _show(axes: Axes, planes: Planes, name: str, values: Image, white: float) -> AxesImage:
-    plots.name_sides(axes, PLANE_AXES[name], color=YELLOW, size=7)
-    return plots.show_plane(axes, values, _shown_mm(planes, name), cmap="gray", vmin=0, vmax=white)
+def _title(planes: Planes, name: str) -> str:
+    is_stretched = any(_shown_mm(planes, name) > _size_mm(planes, name))
+    return f"{name.capitalize()}, stretched" if is_stretched else name.capitalize()
 
 
 def plot_csf(record: ScanRecord, csf_signal: Floats, is_flair: bool) -> Figure:
     """CSF's signal in each train that acquired data. A FLAIR is meant to null it."""
-    figure = plots.new_figure(2.4)
+    figure = plots.framed_figure(2.4)
     axes = figure.subplots()
     trains, slices = record.trains, record.slices
     train, start_us = slices.train, slices.start_us
@@ -119,5 +114,5 @@ def plot_csf(record: ScanRecord, csf_signal: Floats, is_flair: bool) -> Figure:
         axes.plot(times_s, 100 * csf_signal[rows], "o", ms=size, color=colour, label=name)
     axes.set(xlim=(0, record.end_us / 1e6), xlabel="Scan time (s)")
     axes.set_ylabel("CSF (% of white matter)")
-    figure.legend(loc="outside upper center", ncols=3)
+    plots.legend_above(figure)
     return figure

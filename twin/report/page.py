@@ -60,14 +60,18 @@ def draw(plots: Iterable[Plot]) -> dict[str, bytes]:
         return {plot.name: svg_of(plot.draw()) for plot in plots}
 
 
-def write_page(page: Page, folder: Path, drawn: Mapping[str, bytes] | None = None) -> None:
-    """Write `report.html` and the plots, some of which may have been `drawn` already."""
+def files_of(page: Page, drawn: Mapping[str, bytes] | None = None) -> dict[str, bytes]:
+    """`report.html` and the plots by their file names. Some may have been `drawn` already."""
     svgs = dict(drawn or {})
     svgs |= draw(s.plot for s in page.sections if s.plot and s.plot.name not in svgs)
     images = {name: base64.b64encode(svg).decode() for name, svg in svgs.items()}
     html = _template("page.html").render(page=page, images=images, version=twin.__version__)
-    files = {f"{name}.svg": svg for name, svg in svgs.items()} | {"report.html": html.encode()}
-    for name, content in files.items():
+    return {f"{name}.svg": svg for name, svg in svgs.items()} | {"report.html": html.encode()}
+
+
+def write_page(page: Page, folder: Path) -> None:
+    """Write `report.html` and the plots, in place of any that are there."""
+    for name, content in files_of(page).items():
         with new_file(folder / name, force=True) as draft:
             draft.write_bytes(content)
 

@@ -4,12 +4,11 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.image import AxesImage
 from matplotlib.rcsetup import cycler
 
 # Okabe and Ito's colours, which readers with any colour vision tell apart.
@@ -20,12 +19,15 @@ COLOURS = (BLUE, ORANGE, GREEN, RED, PINK, SKY, INK, GREY)
 
 WIDTH_INCHES = 9.6
 
+Box = tuple[float, float, float, float]
+
 _STYLE: Any = {
     "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,
     "font.size": 10,
+    "image.composite_image": False,  # Each image keeps its own pixels.
     "legend.frameon": False,
     "lines.linewidth": 1.3,
     "savefig.dpi": 150,
@@ -53,26 +55,60 @@ class _ShownFigure(Figure):
             return svg_of(self).decode()
 
 
-def new_figure(
-    height_inches: float, layout: Literal["constrained"] | None = "constrained"
+def new_figure(height_inches: float) -> Figure:
+    """A figure as wide as the page, which makes room for its labels. It needs no display."""
+    return _ShownFigure(figsize=(WIDTH_INCHES, height_inches), layout="constrained")
+
+
+def framed_figure(
+    height_inches: float, left: float = 1.2, right: float = 0.2, top: float = 0.42
 ) -> Figure:
-    """A figure as wide as the page. It needs no pyplot and no display."""
-    return _ShownFigure(figsize=(WIDTH_INCHES, height_inches), layout=layout)
+    """The same with these margins in inches. It is quicker, and plots over time line up."""
+    figure = _ShownFigure(figsize=(WIDTH_INCHES, height_inches), layout="none")
+    figure.subplots_adjust(
+        left / WIDTH_INCHES, 0.5 / height_inches, 1 - right / WIDTH_INCHES, 1 - top / height_inches
+    )
+    return figure
 
 
-def show_plane(axes: Axes, values: Any, size_mm: Any, **style: Any) -> AxesImage:
-    """An image indexed (across, up), to scale and with no axes around it."""
-    axes.set(xticks=[], yticks=[], frame_on=False)
-    extent = (0, size_mm[0], 0, size_mm[1])
-    return axes.imshow(values.T, origin="lower", extent=extent, interpolation="none", **style)
+def legend_above(figure: Figure) -> None:
+    """In the top margin of a `framed_figure`, five entries a row."""
+    figure.legend(loc="upper center", ncols=5, columnspacing=1.2, handlelength=1.5, borderpad=0)
 
 
-def name_sides(axes: Axes, normal: int, **style: Any) -> None:
-    """Put L, R, P, A, I or S at each edge of the plane that cuts this axis."""
+class Montage:
+    """A figure of images, each in a box of (left, bottom, width, height) in inches."""
+
+    def __init__(self, height_inches: float) -> None:
+        self.figure = _ShownFigure(figsize=(WIDTH_INCHES, height_inches), layout="none")
+        self.axes = self.figure.add_axes(
+            (0, 0, 1, 1), xlim=(0, WIDTH_INCHES), ylim=(0, height_inches)
+        )
+        self.axes.set_axis_off()
+
+    def show(self, values: Any, box: Box, above: str = "", beside: str = "", **style: Any) -> Any:
+        """An image indexed (across, up), with any names of its column and its row."""
+        left, bottom, width, height = box
+        if above:
+            self.axes.text(left + width / 2, bottom + height + 0.08, above, ha="center")
+        if beside:
+            middle = bottom + height / 2
+            self.axes.text(
+                left - 0.05, middle, beside, ha="right", va="center", rotation=90, size=9
+            )
+        extent = (left, left + width, bottom, bottom + height)
+        return self.axes.imshow(
+            values.T, origin="lower", extent=extent, aspect="auto", interpolation="none", **style
+        )
+
+
+def name_sides(axes: Axes, box: Box, normal: int, **style: Any) -> None:
+    """Put L, R, P, A, I or S at each edge of a plane that cuts this axis."""
+    left, bottom, width, height = box
     letters = "".join(ends for axis, ends in enumerate(("LR", "PA", "IS")) if axis != normal)
     places = (0.04, 0.5), (0.96, 0.5), (0.5, 0.045), (0.5, 0.945)
     for letter, (x, y) in zip(letters, places, strict=True):
-        axes.text(x, y, letter, ha="center", va="center", transform=axes.transAxes, **style)
+        axes.text(left + x * width, bottom + y * height, letter, ha="center", va="center", **style)
 
 
 def svg_of(figure: Figure) -> bytes:

@@ -20,7 +20,6 @@ from twin.analysis.slices import slice_layout, slice_metrics
 from twin.analysis.snapshot import snapshot_of
 from twin.anatomy.head import Head
 from twin.anatomy.soft import soft_head
-from twin.plugins import uses_plugins
 from twin.random_streams import Purpose, stream
 from twin.registration.interface import ImageRegistration
 from twin.scan.navigator_images import NavigatorImages
@@ -51,16 +50,6 @@ if TYPE_CHECKING:
 Progress = Callable[[int, int], None]
 
 
-class Onlooker:
-    """Work that another thread does during a scan. A report loads its libraries, and draws."""
-
-    def while_playing(self) -> None:
-        """Before anything is known of the scan."""
-
-    def while_imaging(self, run: ScanResult) -> None:
-        """Given the result without its heading, its image and its registration budget."""
-
-
 def scan_metrics(scenario: Scenario) -> dict[str, Any]:
     """Scan, on one thread, and return only the metrics."""
     scenario.check_image()
@@ -72,30 +61,32 @@ def scan_metrics(scenario: Scenario) -> dict[str, Any]:
 
 
 def run_scan(
-    scenario: Scenario, progress: Progress | None = None, onlooker: Onlooker | None = None
+    scenario: Scenario,
+    progress: Progress | None = None,
+    when_played: Callable[[ScanResult], None] | None = None,
 ) -> ScanResult:
-    """Scan, and keep everything. Steps that do not need each other are taken side by side."""
+    """Scan, and keep everything. Steps that do not need each other are taken side by side.
+
+    `when_played` gets the result without its heading, its image and its registration budget.
+    """
     scenario.check_image()
-    onlooker = onlooker or Onlooker()
     with scenario.steady_inputs() as inputs, ExitStack() as stack:
         if not scenario.head.is_shipped:
-            scenario.scanned_head()  # Its reader imports what the imaging does.
+            scenario.scanned_head()  # Its reader loads libraries, which only this thread may do.
         with one_thread(), meanwhile(partial(_prepare_head, scenario)):
             _load_imaging(scenario)
             invert(identity())  # The first kernel loads numba.
         stack.enter_context(one_thread())  # With the libraries that have just been loaded.
-        with meanwhile(partial(_prepare_results, scenario, onlooker)) as prepared:
-            if not _plays_beside_other_work(scenario):
+        with meanwhile(partial(_prepare_reference, scenario)) as prepared:
+            if scenario.registration.is_timed:  # Other work would add to the latencies.
                 prepared.exception()
             tracker, record = play(scenario, progress, for_plots=True)
             run = _without_image(scenario, tracker, record)
-        with (
-            meanwhile(partial(onlooker.while_imaging, run)) as looked,
-            meanwhile(partial(registration_budget, scenario, tracker)) as budget,
-        ):
+        if when_played:
+            when_played(run)
+        with meanwhile(partial(registration_budget, scenario, tracker)) as budget:
             simulated = _image(scenario, record)
             image = simulated.result() if simulated else None
-    looked.result()
     summary = {
         **heading("run"),
         "inputs": by_folder(inputs, {place for _, place in paths_in(scenario)}),
@@ -106,22 +97,15 @@ def run_scan(
     return replace(run, summary=summary, image=image)
 
 
-def _plays_beside_other_work(scenario: Scenario) -> bool:
-    """Other work adds to measured latencies, and its imports can deadlock with foreign code."""
-    is_light = scenario.registration.kind in ("iterative", "statistical", "ideal")
-    return is_light and not scenario.registration.is_timed and not uses_plugins(scenario)
-
-
 def _prepare_head(scenario: Scenario) -> None:
-    """This and `_prepare_results` only fill caches. Their errors recur where those are read."""
+    """This and `_prepare_reference` only fill caches. Their errors recur where those are read."""
     head = scenario.scanned_head()
     echo_weights(head, scenario.timing().protocol)
     if registers_here(scenario) and (scenario.navigator.neck or scenario.navigator.jaw):
         soft_head(head, scenario.navigator.neck, scenario.navigator.jaw)
 
 
-def _prepare_results(scenario: Scenario, onlooker: Onlooker) -> None:
-    onlooker.while_playing()
+def _prepare_reference(scenario: Scenario) -> None:
     if scenario.image:
         from twin.imaging.simulation import prepare_reference
 

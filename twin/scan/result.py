@@ -1,15 +1,19 @@
 """What one scan gives back, and its files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from motion_models.poses import Floats, identity
+from motion_models.scores import scores
+from twin.analysis.metrics import residuals_mm
 from twin.analysis.navigator_log import navigator_log
 from twin.analysis.slices import slices_table
 from twin.analysis.snapshot import Snapshot
+from twin.anatomy.grid import Image
 from twin.anatomy.head import HeadPreview
 from twin.scanner.record import ScanRecord
 from twin.scenario.yaml_loader import dump_yaml, load_yaml
@@ -55,11 +59,31 @@ class ScanResult:
     @cached_property
     def slices(self) -> "pd.DataFrame | None":
         """One row for each slice of a 2D sequence; None for any other."""
-        layout, scores = (
-            self.summary.get("slice_layout"),
-            self.image.slice_scores if self.image else {},
-        )
-        return slices_table(self.record, layout, scores) if layout else None
+        layout = self.summary.get("slice_layout")
+        by_slice = self.image.slice_scores if self.image else {}
+        return slices_table(self.record, layout, by_slice) if layout else None
+
+    @cached_property
+    def residuals_mm(self) -> tuple[Floats, Floats]:
+        """(trains, echoes): the residual at each echo, and what a fixed FOV would have left."""
+        return residuals_mm(self.record), scores(identity(), self.record.trains.head)
+
+    @cached_property
+    def aligned_navigator(self) -> Image | None:
+        """The snapshot's navigator, moved back by its pose."""
+        if (snapshot := self.snapshot) is None:
+            return None
+        from scipy.ndimage import affine_transform
+
+        to_moving = np.linalg.inv(snapshot.affine) @ snapshot.pose @ snapshot.affine
+        return np.asarray(affine_transform(snapshot.moving, to_moving, order=3, mode="nearest"))
+
+    def for_drawing(self) -> "ScanResult":
+        """A copy from which another process can draw the report without loading numba or scipy."""
+        image = self.image and replace(self.image, raw=None)
+        copy = ScanResult(self.summary, self.record, self.scenario, self.snapshot, image, self.head)
+        _ = copy.slices, copy.residuals_mm, copy.aligned_navigator  # Now cached.
+        return copy
 
 
 _RECORD, _SNAPSHOT, _SCENARIO = "record.npz", "navigators.npz", "scenario.yaml"

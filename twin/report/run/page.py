@@ -83,7 +83,7 @@ def _head_plots(run: ScanResult) -> list[Section]:
 
 
 def _plots(run: ScanResult) -> list[Section]:
-    record, tolerance_mm = run.record, run.scenario["tolerance_mm"]
+    record = run.record
     assigned = "the reconstruction's pose" if record.corrected_axes else "the field of view"
     sections = [
         Section(
@@ -99,12 +99,12 @@ def _plots(run: ScanResult) -> list[Section]:
         Section(
             "Residual over time",
             f"The motion score between {assigned} and the head, in each train.",
-            Plot("residual-time", partial(plots.plot_residual, record, tolerance_mm)),
+            Plot("residual-time", partial(plots.plot_residual, run)),
         ),
         Section(
             "Residual over k-space",
             "The residual of each line that was kept, beside how much that line matters.",
-            Plot("residual-k-space", partial(plots.plot_k_space, record)),
+            Plot("residual-k-space", partial(plots.plot_k_space, run)),
         ),
         Section(
             "Error budget",
@@ -118,9 +118,9 @@ def _plots(run: ScanResult) -> list[Section]:
     if run.slices is not None:
         sections[0], sections[3:3] = tr_section(run), slice_sections(run)
     sections += navigator_sections(run.summary)
-    if run.snapshot:
+    if run.snapshot and (aligned := run.aligned_navigator) is not None:
         text = f"The navigator with the most to correct, at {run.snapshot.time_s:.1f} s."
-        plot = Plot("navigator", partial(plots.plot_snapshot, run.snapshot))
+        plot = Plot("navigator", partial(plots.plot_snapshot, run.snapshot, aligned))
         sections.append(Section("A navigator before and after registration", text, plot))
     return sections
 

@@ -9,12 +9,10 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
-from scipy.ndimage import affine_transform
 
-from motion_models.poses import identity, to_euler
-from motion_models.scores import scores
-from twin.analysis.metrics import residuals_mm
+from motion_models.poses import to_euler
 from twin.analysis.snapshot import Snapshot
+from twin.anatomy.grid import Image
 from twin.anatomy.head import TISSUES, HeadPreview
 from twin.report.console import count, millimetres
 from twin.report.plots import (
@@ -26,15 +24,19 @@ from twin.report.plots import (
     PINK,
     RED,
     YELLOW,
+    Montage,
+    framed_figure,
+    legend_above,
     name_sides,
     new_figure,
-    show_plane,
 )
 from twin.report.run.signal import draw_softness
-from twin.scanner.record import DUMMY, NEVER, Role, ScanRecord
+from twin.scan.result import ScanResult
+from twin.scanner.record import DUMMY, NEVER, Integers, Role, ScanRecord
 
 _PLANES = {2: "Axial (R →)", 0: "Sagittal (A →)"}
 _MOST_DOTS = 400
+_PANEL_INCHES = 2.2
 _TISSUES = {
     "fat": ("Fat", YELLOW),
     "white": ("White matter", "#e4e6e9"),
@@ -50,7 +52,7 @@ def plot_shot(record: ScanRecord, summary: dict[str, Any]) -> Figure:
     index = int(np.argmax(trains.shot != DUMMY))
     zero_us, train_us = trains.shot_start_us[index], trains.start_us[index]
     end_us = np.append(trains.shot_start_us, record.end_us)[index + 1]
-    figure = new_figure(2.5)
+    figure = framed_figure(2.7, top=0.55)
     axes = figure.subplots()
 
     def ms(time_us: Any) -> Any:
@@ -87,7 +89,7 @@ def plot_shot(record: ScanRecord, summary: dict[str, Any]) -> Figure:
     axes.set(xlim=(-0.004 * ms(end_us), ms(end_us)), ylim=(-0.5, 2))
     axes.set_xlabel("Time from the start of the shot (ms)")
     axes.set_yticks([1, 0], ["Sequence", "Computer" if record.has_navigators else "Tracker"])
-    figure.legend(loc="outside upper center", ncols=5)
+    legend_above(figure)
     return figure
 
 
@@ -108,8 +110,11 @@ def _mark_contrast(axes: Axes, train_ms: float, summary: dict[str, Any]) -> None
 
 def plot_motion(record: ScanRecord) -> Figure:
     """Translation and rotation over time, with a strip for repeats and late and failed results."""
-    figure = new_figure(5.2)
-    upper, lower, strip = figure.subplots(3, sharex=True, height_ratios=[3, 3, 1.1])
+    figure = framed_figure(5.2)
+    spacing = {"hspace": 0.1}
+    upper, lower, strip = figure.subplots(
+        3, sharex=True, height_ratios=[3, 3, 1.1], gridspec_kw=spacing
+    )
     navigators, trains = record.navigators, record.trains
     seen_s = (navigators.start_us + navigators.end_us) / 2e6
     shown = slice(None, None, 1 + len(seen_s) // _MOST_DOTS)
@@ -136,18 +141,18 @@ def plot_motion(record: ScanRecord) -> Figure:
         range(len(marks)), [f"{name} ({len(times)})" for name, (times, _) in marks.items()]
     )
     strip.set(xlim=(0, record.end_us / 1e6), ylim=(-0.6, len(marks) - 0.4), xlabel="Scan time (s)")
-    figure.legend(loc="outside upper center", ncols=3)
+    legend_above(figure)
     return figure
 
 
-def plot_residual(record: ScanRecord, tolerance_mm: float) -> Figure:
+def plot_residual(run: ScanResult) -> Figure:
     """Each train's RMS and range, beside what a fixed FOV would have left in it."""
-    figure = new_figure(3.2)
+    figure = framed_figure(3.2)
     axes = figure.subplots()
-    trains = record.trains
+    record, trains, tolerance_mm = run.record, run.record.trains, run.scenario["tolerance_mm"]
     times_s, real = trains.start_us / 1e6, trains.shot != DUMMY
-    residual_mm = residuals_mm(record)
-    fixed_mm = np.sqrt(np.mean(scores(identity(), trains.head) ** 2, axis=1))
+    residual_mm, uncorrected_mm = run.residuals_mm
+    fixed_mm = np.sqrt(np.mean(uncorrected_mm**2, axis=1))
     axes.plot(times_s[real], fixed_mm[real], color=GREY, label="with a fixed FOV")
     for rows, colour, name in ((trains.kept, BLUE, "kept"), (real & ~trains.kept, RED, "replaced")):
         values = residual_mm[rows]
@@ -165,17 +170,17 @@ def plot_residual(record: ScanRecord, tolerance_mm: float) -> Figure:
     axes.set(xlim=(0, record.end_us / 1e6), ylim=(0, top_mm))
     scale = f"\nlogarithmic above {tolerance_mm:g} mm" if top_mm > 1.2 * tolerance_mm else ""
     axes.set(xlabel="Scan time (s)", ylabel=f"Residual (mm){scale}")
-    figure.legend(loc="outside upper center", ncols=5, columnspacing=1)
+    legend_above(figure)
     return figure
 
 
-def plot_k_space(record: ScanRecord) -> Figure:
+def plot_k_space(run: ScanResult) -> Figure:
     """The plane of the two phase encodings; what lies outside the sampled part stays blank."""
-    figure = new_figure(3.2)
-    left, right = figure.subplots(1, 2, sharey=True)
-    trains, shots = record.trains, record.shots
+    figure = framed_figure(3.2, left=0.7, right=0.7, top=0.15)
+    left, right = figure.subplots(1, 2, sharey=True, gridspec_kw={"wspace": 0.16})
+    record, trains, shots = run.record, run.record.trains, run.record.shots
     by_shot = np.empty(shots.weights.shape)
-    by_shot[trains.shot[trains.kept]] = residuals_mm(record)[trains.kept]
+    by_shot[trains.shot[trains.kept]] = run.residuals_mm[0][trains.kept]
     top_mm = max(by_shot.max(), 0.01)
     _show_lines(left, record, by_shot, "Residual (mm)", cmap="viridis", vmin=0, vmax=top_mm)
     weight = np.log10(np.maximum(shots.weights / shots.weights.max(), 1e-4))
@@ -190,18 +195,24 @@ def _show_lines(axes: Axes, record: ScanRecord, values: Any, label: str, **style
     (xs, across), (ys, up) = (np.unique(indices, return_inverse=True) for indices in lines.T)
     plane = np.full((len(ys), len(xs)), np.nan)
     plane[up, across] = values[record.shots.carries_line]
-    image = axes.pcolormesh(_edges(xs), _edges(ys), plane, rasterized=True, **style)
-    axes.figure.colorbar(image, label=label)
+    extent = (xs[0] - 0.5, xs[-1] + 0.5, ys[0] - 0.5, ys[-1] + 0.5)
+    plane = plane[np.ix_(_nearest(ys), _nearest(xs))]
+    image = axes.imshow(
+        plane, origin="lower", extent=extent, aspect="auto", interpolation="none", **style
+    )
+    axes.figure.colorbar(image, label=label, fraction=0.06, pad=0.03)
     axes.set_xlabel("Phase-encoding line")
 
 
-def _edges(indices: Any) -> Any:
-    return np.r_[indices[0] - 0.5, (indices[1:] + indices[:-1]) / 2, indices[-1] + 0.5]
+def _nearest(sampled: Integers) -> Integers:
+    """For each index from the first to the last, the place of the nearest sampled one."""
+    every = np.arange(sampled[0], sampled[-1] + 1)
+    return np.searchsorted((sampled[1:] + sampled[:-1]) / 2, every)
 
 
 def plot_budget(causes_mm: dict[str, float], residual_mm: float) -> Figure:
     """The RMS of each cause, above that of the residual."""
-    figure = new_figure(0.9 + 0.3 * len(causes_mm))
+    figure = framed_figure(0.9 + 0.3 * len(causes_mm), left=2.85, top=0.05)
     axes = figure.subplots()
     rows = {cause.capitalize(): mm for cause, mm in causes_mm.items()} | {"Residual": residual_mm}
     bars = axes.barh(list(rows), list(rows.values()), color=[BLUE] * len(causes_mm) + [INK])
@@ -211,12 +222,11 @@ def plot_budget(causes_mm: dict[str, float], residual_mm: float) -> Figure:
     return figure
 
 
-def plot_snapshot(snapshot: Snapshot) -> Figure:
+def plot_snapshot(snapshot: Snapshot, aligned: Image) -> Figure:
     """Two planes of the reference, the navigator, and their difference before and after."""
     reference = snapshot.reference
-    moving = snapshot.moving * reference.sum() / snapshot.moving.sum()
-    to_moving = np.linalg.inv(snapshot.affine) @ snapshot.pose @ snapshot.affine
-    aligned = affine_transform(moving, to_moving, order=3, mode="nearest")
+    gain = reference.sum() / snapshot.moving.sum()
+    moving, aligned = gain * snapshot.moving, gain * aligned
     white = float(np.percentile(reference, 99.8))
     panels = {
         "Reference": (reference, "gray", 0, white),
@@ -225,16 +235,24 @@ def plot_snapshot(snapshot: Snapshot) -> Figure:
         "Difference after": (aligned - reference, "RdBu_r", -white / 2, white / 2),
     }
     size_mm = np.diag(snapshot.affine)[:3] * reference.shape
-    figure = new_figure(2.3 * (1 + size_mm[2] / size_mm[1]) + 0.4)
-    grid = figure.subplots(2, 4, height_ratios=list(size_mm[1:] / size_mm[:2]))
-    for row, (axis, plane) in zip(grid, _PLANES.items(), strict=True):
-        in_plane_mm = np.delete(size_mm, axis)
-        for axes, (title, (volume, colours, low, high)) in zip(row, panels.items(), strict=True):
-            image = volume.take(volume.shape[axis] // 2, axis)
-            show_plane(axes, image, in_plane_mm, cmap=colours, vmin=low, vmax=high)
-            axes.set_title(title if axis == 2 else "")
-        row[0].set_ylabel(plane)
-    return figure
+    scale = _PANEL_INCHES / size_mm.max()
+    bottom = scale * (size_mm[1] + size_mm[2]) + 0.1
+    montage = Montage(bottom + 0.26)
+    for axis, plane in _PLANES.items():
+        width, height = scale * np.delete(size_mm, axis)
+        bottom -= height + 0.05
+        for column, (title, (volume, colours, low, high)) in enumerate(panels.items()):
+            middle = 0.3 + (_PANEL_INCHES + 0.1) * (column + 0.5)
+            montage.show(
+                volume.take(volume.shape[axis] // 2, axis),
+                (middle - width / 2, bottom, width, height),
+                above=title if axis == 2 else "",
+                beside="" if column else plane,
+                cmap=colours,
+                vmin=low,
+                vmax=high,
+            )
+    return montage.figure
 
 
 def plot_head(
@@ -260,7 +278,7 @@ def plot_head(
             axes.add_patch(
                 Rectangle(corner, width, height, fill=False, ec=colour, ls=style, lw=1.4)
             )
-        name_sides(axes, normal, color="white")
+        name_sides(axes, (-reach_mm, -reach_mm, 2 * reach_mm, 2 * reach_mm), normal, color="white")
         limits = (-reach_mm, reach_mm)
         axes.set(title=title, xlim=limits, ylim=limits, facecolor="black")
         axes.set(xlabel=f"{'xyz'[across]} (mm)", ylabel=f"{'xyz'[up]} (mm)")

@@ -11,7 +11,18 @@ from motion_models.poses import Floats
 from twin.anatomy.head import Plane
 from twin.report.console import millimetres
 from twin.report.page import Plot, Section, TextTable
-from twin.report.plots import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, SKY, new_figure
+from twin.report.plots import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PINK,
+    RED,
+    SKY,
+    framed_figure,
+    legend_above,
+)
 
 _TISSUES = {
     "fat": ("Fat", INK),
@@ -30,7 +41,7 @@ _EFFECTS = {
 
 
 def navigator_sections(summary: dict[str, Any]) -> list[Section]:
-    """Those that the summary has figures for."""
+    """Those that the summary has values for."""
     sections = []
     if costs_mm := summary.get("registration_budget_mm"):
         text = (
@@ -50,7 +61,7 @@ def navigator_sections(summary: dict[str, Any]) -> list[Section]:
 
 def plot_signal(signal: dict[str, Any], snrs: list[float]) -> Figure:
     """Each tissue's signed Mz, with the navigators and the train on it."""
-    figure = new_figure(2.8)
+    figure = framed_figure(3.0, top=0.62)
     axes = figure.subplots()
     for tissue, mz in signal["mz"].items():
         name, colour = _TISSUES[tissue]
@@ -63,7 +74,7 @@ def plot_signal(signal: dict[str, Any], snrs: list[float]) -> Figure:
     axes.axhline(0, color=GREY, linewidth=0.6)
     axes.set(xlim=(0, signal["times_ms"][-1]), ylim=(-1.05, 1.05), ylabel="Mz / M0")
     axes.set_xlabel("Time from the start of the shot (ms)")
-    figure.legend(loc="outside upper center", ncols=5)
+    legend_above(figure)
     return figure
 
 
