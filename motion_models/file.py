@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Iterator
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, StrictInt, field_validator, model_validator
@@ -43,8 +43,9 @@ NOISE_NOTE = (
     "smoothing_s averages it out."
 )
 _Mm = Annotated[float, Field(ge=-20_000, le=20_000)]
+Group = TypeVar("Group", Request, Timing)
 _PATTERN = re.compile(r"[*?[]")
-_KEYS_OF_SOME = list(dict.fromkeys(key for entry in FORMATS.values() for key in entry.keys))
+_FORMAT_KEYS = list(dict.fromkeys(key for entry in FORMATS.values() for key in entry.keys))
 
 
 class MotionFile(MotionSettings):
@@ -68,7 +69,7 @@ class MotionFile(MotionSettings):
     between_samples: BetweenSamples = "linear"
     """`linear` moves steadily from sample to sample; `jerk` makes each step in 200 ms."""
     at_navigators: bool | None = None
-    """Hold each sample through a navigator. By default, if samples come as often as those do."""
+    """Hold each sample through one navigator. By default on if they come at the same rate."""
     smoothing_s: float | None = Field(default=None, gt=0, le=60)
     """Averages out a tracker's noise, with a triangular window this wide at half its height."""
     centre_mm: tuple[_Mm, _Mm, _Mm] | None = None
@@ -112,7 +113,7 @@ class MotionFile(MotionSettings):
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
         name = self.file_format
-        for key in _KEYS_OF_SOME:
+        for key in _FORMAT_KEYS:
             # Saved scenarios state the order xyz whatever their format.
             if getattr(self, key) in (None, "xyz") or key in FORMATS[name].keys:
                 continue
@@ -245,30 +246,28 @@ class MotionFile(MotionSettings):
         return path.is_file() and name.endswith(entry.end) and not name.endswith("_channels.tsv")
 
     def _sidecar(self) -> tuple[Path, float] | None:
-        needed = self.interval_s is None and not FORMATS[self.file_format].has_times
-        # The sidecar of a vNav series has the navigator's own TR.
-        needed &= self.path.is_file() and not is_json(self.path)
-        return find_sidecar(self.path) if needed else None
+        if self.interval_s is not None or FORMATS[self.file_format].has_times:
+            return None
+        # The RepetitionTime of a vNav series is that within a navigator, not that between two.
+        return find_sidecar(self.path) if self.path.is_file() and not is_json(self.path) else None
 
     def _companions(self, sidecar: tuple[Path, float] | None) -> list[Path]:
         own = FORMATS[self.file_format].companions(self._request()) if self.path.exists() else []
         return [*own, *filter(None, (sidecar and sidecar[0], self.image, self.calibration))]
 
-    def _values(self, group: type[Request] | type[Timing], **changed: Any) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(group)} | changed
+    def _as(self, group: type[Group], **changed: Any) -> Group:
+        """A `Request` or a `Timing`, filled from the keys of the same names."""
+        return group(**{field.name: getattr(self, field.name) for field in fields(group)} | changed)
 
     def _request(self) -> Request:
-        is_mapped = self.file_format == "csv"
-        mapping = (
-            columns.completed(self.columns or {}, self.interval_s is None) if is_mapped else {}
-        )
-        return Request(**self._values(Request, columns=tuple(mapping.items())))
+        mapping = {}
+        if self.file_format == "csv":
+            mapping = columns.completed(self.columns or {}, timed=self.interval_s is None)
+        return self._as(Request, columns=tuple(mapping.items()))
 
     def _loaded(self) -> tuple[Recording, Playback]:
         sidecar = self._sidecar()
-        timing = Timing(
-            **self._values(Timing, interval_s=sidecar[1] if sidecar else self.interval_s)
-        )
+        timing = self._as(Timing, interval_s=sidecar[1] if sidecar else self.interval_s)
         others = tuple((path.absolute(), stamp(path)) for path in self._companions(sidecar))
         return _load(
             self.path, others, self.file_format, self._request(), timing, self.between_samples

@@ -34,13 +34,16 @@ class Sampled(MotionSettings):
         return Playback(Trace(times_s, poses), self.between_samples)
 
     def assumptions(self) -> list[str]:
-        note = f"The motion is sampled every {self.interval_s:g} s and played back"
-        return [*_PEOPLE[self.of].assumptions(), f"{note} as {self.between_samples}."]
+        note = (
+            f"The motion is sampled every {self.interval_s:g} s and played back as "
+            f"{self.between_samples}."
+        )
+        return [*_PEOPLE[self.of].assumptions(), note]
 
     def scan_notes(self, scan_time_s: float) -> list[str]:
-        return (
-            [f"After {_DURATION_S} s the motion is mirrored."] if scan_time_s > _DURATION_S else []
-        )
+        if scan_time_s <= _DURATION_S:
+            return []
+        return [f"After {_DURATION_S} s the motion is mirrored."]
 
 
 KINDS: dict[str, type[MotionSettings]] = {

@@ -24,7 +24,7 @@ class Motion(Protocol):
 
 @dataclass(frozen=True)
 class ScanTimes:
-    """What motion may be timed by."""
+    """The times of a scan, for motion that is tied to them."""
 
     nominal_s: float
     """The scan's length with no repeat."""

@@ -15,7 +15,6 @@ from motion_models.readers.units import OVERRIDE, imbalance, is_balanced
 from motion_models.trace import Trace
 
 DROPOUT_S = 1.0
-MAX_DURATION_S = DAY_S
 CAMERA_INTERVAL_S = 0.1
 """Samples this close or closer are a camera's."""
 _MAX_TRANSLATION_MM, _MAX_ROTATION_DEG = 300, 90
@@ -47,7 +46,7 @@ class Rows:
     times_s: Floats
     is_lost: NDArray[np.bool_]
     absent: tuple[int, ...]
-    """The places of samples that the file's own numbering leaves out."""
+    """The numbers of the samples that the file's own numbering skips."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +169,7 @@ def _times_s(path: Path, samples: Samples, interval_s: float | None) -> Floats:
             f"time {fault}, from {show(times_s[n])} to {show(times_s[n + 1])}; keep one "
             "recording in a file, in order, with enough digits to tell its times apart",
         )
-    if times_s[-1] - times_s[0] > MAX_DURATION_S:
+    if times_s[-1] - times_s[0] > DAY_S:
         raise MotionError(
             f"{path} lasts {(times_s[-1] - times_s[0]) / 3600:.3g} h and the limit is 24 h; "
             "check the unit of its times"
@@ -240,10 +239,10 @@ def _dropouts_s(
 def _check_units(path: Path, poses: Pose, usual_s: float, mend: str) -> None:
     """Refuse rotations that are out of all proportion to the translations."""
     rotations_rad = np.radians(to_euler(poses @ invert(poses[0]))[:, 3:])
-    # A camera's steps are mostly its noise, which has proportions of its own.
+    # A camera's steps are mostly noise, whose proportions are not a head's, so frames are skipped.
     stride = max(min(round(_FMRI_INTERVAL_S / usual_s), len(poses) // 10), 1)
-    ratios = (imbalance(rotations_rad[::n], poses[::n, :3, 3]) for n in (stride, 1))
-    if not is_balanced(ratio := next(ratios)) and not is_balanced(next(ratios)):
+    ratio = imbalance(rotations_rad[::stride], poses[::stride, :3, 3])
+    if not is_balanced(ratio) and not is_balanced(imbalance(rotations_rad, poses[:, :3, 3])):
         raise MotionError(
             f"{path}: its rotations move the scalp {ratio:.2g} times as far as its translations, "
             f"which is implausible for a head. {mend}. {OVERRIDE}"
@@ -253,7 +252,10 @@ def _check_units(path: Path, poses: Pose, usual_s: float, mend: str) -> None:
 def _check_size(
     path: Path, trace: Trace, samples: Samples, kept: Indices, uncentred: Pose | None
 ) -> None:
-    """Refuse a movement that no head makes inside a coil, or an origin that lies outside it."""
+    """Refuse a movement that no head makes inside a coil, or an origin that lies outside it.
+
+    `uncentred` is the first pose, if the point that the file rotates about is unknown.
+    """
     vectors = to_vector(trace.poses)
     translations_mm = np.linalg.norm(vectors[:, :3], axis=1)
     rotations_deg = np.degrees(np.linalg.norm(vectors[:, 3:], axis=1))

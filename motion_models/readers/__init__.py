@@ -1,1 +1,1 @@
-"""Motion files: one module for each format, over one reader of tables."""
+"""Motion files: one module for each tool that writes them, over one reader of tables."""

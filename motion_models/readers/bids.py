@@ -98,7 +98,7 @@ def _read_channels(listing: Path, path: Path) -> list[_Channel]:
     table = named_table(listing, read_lines(listing), _COLUMNS)
     if table is None or not all(map(table.has, _COLUMNS)):
         raise MotionError(f"{listing} needs the columns {', '.join(_COLUMNS)}, as BIDS asks")
-    names = [*_COLUMNS, *["reference_frame"] * table.has("reference_frame")]
+    names = filter(table.has, (*_COLUMNS, "reference_frame"))
     channels = []
     for n, cells in enumerate(table.cells([table.column(name) for name in names])):
         kind, component, point, unit, frame = (cell.strip() for cell in [*cells, ""][:5])
@@ -157,7 +157,7 @@ def _axes(path: Path, frame: dict[str, str]) -> str | None:
 
 
 def _sign(frame: dict[str, str], axes: str | None) -> float:
-    """The usual formulas rotate by the rule of the hand that the axes have."""
+    """-1 if the rotation rule has the other handedness than the axes, which reverses each angle."""
     other_hand = "left" if np.linalg.det(axes_matrix(axes or "RAS")) > 0 else "right"
     return -1 if frame["RotationRule"].startswith(other_hand) else 1
 

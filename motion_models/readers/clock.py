@@ -47,6 +47,7 @@ def past_midnight(times_s: Floats) -> Floats:
 
 
 def _spread(times_s: Floats) -> Floats:
+    """Space the frames that share a stamp evenly up to the next stamp."""
     starts = np.flatnonzero(np.diff(times_s, prepend=-np.inf))
     if len(starts) in (1, len(times_s)):
         return times_s

@@ -11,13 +11,10 @@ from motion_models.readers import (
     bids,
     brainvoyager,
     columns,
-    dicom,
-    fmriprep,
+    confounds,
     fsl,
-    hcp,
     itk,
     motiondb,
-    mriqc,
     spm,
     tracsuite,
     twin,
@@ -40,7 +37,7 @@ _BY_END = {
 }
 
 
-def _alone(request: Request) -> list[Path]:
+def _no_companions(request: Request) -> list[Path]:
     return []
 
 
@@ -55,25 +52,25 @@ class Format:
 
     read: Callable[[Request], Samples]
     keys: tuple[str, ...] = ()
-    """Those that it takes of the keys that not every format does."""
+    """The keys of `MotionFile` that it takes and some other formats do not."""
     has_times: bool = False
-    companions: Callable[[Request], list[Path]] = _alone
+    companions: Callable[[Request], list[Path]] = _no_companions
     """The files that it reads with the one that is named."""
     files_in: Callable[[Path], list[Path]] | None = None
     """The files that it reads in a folder, if a folder can be named."""
     end: str = ""
     """How the name of a set's main file ends. A glob passes over the set's other files."""
     signature: str | None = None
-    """What the start of such a file shows, and that of no other."""
+    """A pattern that only the start of a file in this format matches."""
 
 
 FORMATS = {
     "twin": Format(twin.read, (), True, _units_sidecar),
     "csv": Format(columns.read, ("columns", "turn_order", "axes"), True, _units_sidecar),
     "fsl": Format(fsl.read, _FSL_KEYS, False, _units_sidecar, fsl.files_in),
-    "fmriprep": Format(fmriprep.read, _FSL_KEYS, False, _units_sidecar),
-    "mriqc": Format(mriqc.read, ("image", "rotation_unit"), False, _units_sidecar),
-    "hcp": Format(hcp.read, _FSL_KEYS, False, _units_sidecar),
+    "fmriprep": Format(confounds.read_fmriprep, _FSL_KEYS, False, _units_sidecar),
+    "mriqc": Format(confounds.read_mriqc, ("image", "rotation_unit"), False, _units_sidecar),
+    "hcp": Format(fsl.read_hcp, _FSL_KEYS, False, _units_sidecar),
     "spm": Format(spm.read, ("rotation_unit",), False, _units_sidecar),
     "afni": Format(afni.read, ("image", "rotation_unit"), False, _units_sidecar),
     "itk": Format(
@@ -90,7 +87,7 @@ FORMATS = {
         signature="NrOfPredictors:",
     ),
     "vnav": Format(
-        vnav.read, ("axes",), files_in=dicom.files_in, signature=r'"ImageComments"\s*:\s*\['
+        vnav.read, ("axes",), files_in=vnav.files_in, signature=r'"ImageComments"\s*:\s*\['
     ),
     "xpace": Format(xpace.read, ("axes",), True),
     "motiondb": Format(motiondb.read, ("axes",), True, signature='"MotionData"'),
@@ -116,7 +113,9 @@ def implied_format(path: Path) -> str | None:
     """The format that a path or a glob stands for by default."""
     name = path.name.lower()
     if path.is_dir():
-        return "fsl" if fsl.files_in(path) else "tracsuite" if tracsuite.files_in(path) else None
+        if fsl.files_in(path):
+            return "fsl"
+        return "tracsuite" if tracsuite.files_in(path) else None
     if name.endswith(bids.DATA_END) and ("tracksys-" in name or bids.channels_of(path).is_file()):
         return "bids"
     if name.startswith("mat_") and not path.suffix:

@@ -37,6 +37,11 @@ def read(request: Request) -> Samples:
     return samples_of(unnamed_parameters(request, "fsl"), request)
 
 
+def read_hcp(request: Request) -> Samples:
+    """HCP's `Movement_Regressors.txt`: FSL's translations, then its rotations in degrees."""
+    return samples_of(unnamed_parameters(request, "hcp"), request)
+
+
 def samples_of(found: Parameters, request: Request) -> Samples:
     """The poses whose correction rotates by `Rx(-rx) Ry(-ry) Rz(-rz)` and then translates."""
     corrections = from_angles("zyx", -found.rotations_rad, found.translations_mm)
@@ -44,7 +49,7 @@ def samples_of(found: Parameters, request: Request) -> Samples:
         _head_poses(corrections, request),
         found.table.lines,
         centre_mm=read_reference(request.image).centre_of_mass_mm if request.image else None,
-        notes=() if request.image or request.axes else (_AXES_NOTE,),
+        notes=_axes_notes(request),
         unit_mend=None,
     )
 
@@ -64,16 +69,15 @@ def _read_matrices(request: Request) -> Samples:
             raise MotionError(f"{path} is not a matrix of 4 × 4 numbers; copy it again")
         matrices.append(table.numbers(range(4))[:3])
     volumes = range(1, len(files) + 1)
-    notes = {
-        _AXES_NOTE: not (request.image or request.axes),
-        _CORNER_NOTE: not request.image and request.centre_mm is None,
-    }
-    return Samples(
-        _head_poses(rigid(folder, volumes, np.array(matrices)), request),
-        volumes,
-        centre_mm=_corner_mm(request),
-        notes=tuple(note for note, holds in notes.items() if holds),
-    )
+    notes = _axes_notes(request)
+    if not request.image and request.centre_mm is None:
+        notes += (_CORNER_NOTE,)
+    poses = _head_poses(rigid(folder, volumes, np.array(matrices)), request)
+    return Samples(poses, volumes, centre_mm=_corner_mm(request), notes=notes)
+
+
+def _axes_notes(request: Request) -> tuple[str, ...]:
+    return () if request.image or request.axes else (_AXES_NOTE,)
 
 
 def _head_poses(corrections: Pose, request: Request) -> Pose:

@@ -15,7 +15,7 @@ from motion_models.readers.text import cached_by_file
 
 MAX_VOXELS = 512**3
 MAX_HEADER_MB = 64
-_MM_IN = {"meter": 1e3, "micron": 1e-3}
+MM_IN_NIFTI_UNIT = {"meter": 1e3, "micron": 1e-3}
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,10 +80,8 @@ def read_reference(path: Path) -> RealignedImage:
             raise ValueError(f"a volume has over {MAX_VOXELS:,} voxels, the limit")
         middle = (..., *(count // 2 for count in image.shape[3:]))
         voxels = np.nan_to_num(np.abs(image[middle]).astype(np.float32), posinf=0)
-        affine = (
-            np.diag([_MM_IN.get(header.get_xyzt_units()[0], 1)] * 3 + [1])
-            @ header.get_best_affine()
-        )
+        unit_mm = MM_IN_NIFTI_UNIT.get(header.get_xyzt_units()[0], 1)
+        affine = np.diag([unit_mm, unit_mm, unit_mm, 1]) @ header.get_best_affine()
         if not abs(np.linalg.det(affine)) > 0:
             raise ValueError("its voxels have no size")
     except (

@@ -15,7 +15,7 @@ from motion_models.readers.text import refusal
 from motion_models.trace import chunks
 
 MAX_FILES = 20_000
-# Of RᵀR - I, which is twice a scaling. Files have about six digits.
+# The tolerance on RᵀR - I, which is twice any error of scale. Files have about six digits.
 _RIGID = 2e-3
 _LIKE_A_ROTATION = 0.2
 _NUMBERS = re.compile(r"\d+")
@@ -47,7 +47,7 @@ def tracked(path: Path, lines: Sequence[int], matrices: Floats) -> tuple[Pose, N
 
 
 def holds_matrices(table: Table, columns: Collection[int]) -> bool:
-    """Whether any of these columns is an element of a 3 × 3 rotation in rows all through."""
+    """Whether any of these columns is an element of a 3 × 3 rotation, in each of seven rows."""
     rows = np.unique(np.linspace(0, len(table.rows) - 1, 7).astype(int))
     some = replace(table, lines=[table.lines[n] for n in rows], rows=[table.rows[n] for n in rows])
     for stride in (3, 4):

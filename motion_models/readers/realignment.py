@@ -1,4 +1,4 @@
-"""The six parameters of fMRI realignment: their columns, their units, and whether both fit."""
+"""The six parameters of fMRI realignment: their columns, their units and their plausibility."""
 
 import math
 from collections.abc import Sequence

@@ -49,11 +49,11 @@ class Samples:
     notes: tuple[str, ...] = ()
     """What the reader had to assume, a sentence each."""
     unit_mend: str | None = "Check the format, and the units that the file was written in"
-    """What to do about rotations and translations that do not fit. None if they were checked."""
+    """The advice if rotations and translations are out of proportion; None if already checked."""
     read_as: str | None = None
     """The format, where the content shows it to be another than the one asked for."""
     absent: tuple[int, ...] = ()
-    """The places of the lost samples that the file does not hold at all."""
+    """The numbers of the samples that the file's own numbering skips."""
 
 
 def axes_matrix(axes: str) -> Pose:

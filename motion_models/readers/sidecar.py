@@ -34,7 +34,7 @@ def own_sidecar(path: Path) -> Path:
 
 
 def stated_units(path: Path) -> dict[str, str]:
-    """The `Units` in the file's own sidecar by `plain_name` of the column, and by "" for all."""
+    """The `Units` in the file's sidecar, by the column's `plain_name`; "" has those of the file."""
     keys = keys_of(own_sidecar(path))
     return {
         plain_name(name): entry["Units"]

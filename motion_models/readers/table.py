@@ -12,7 +12,7 @@ import numpy as np
 
 from motion_models.motion import MotionError
 from motion_models.poses import Floats
-from motion_models.readers.text import has_content, quoted, refusal
+from motion_models.readers.text import SPREADSHEET_ERROR, has_content, is_row, quoted, refusal
 
 _TITLE_LINES = 200
 _SPACE = " "
@@ -20,7 +20,6 @@ _LOOSE_END = ",; \t\n"
 _MISSING = {"", "n/a", "na", "nan", "#n/a", "null", "none"}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_ERROR = re.compile(r'"?#(N/A|NAME\?|[A-Z]+(/0)?!)')
 _QUOTED_WORDS = re.compile(r'"([^"]*)"|([^\s"]+)')
 # A number that fills its fixed width touches the one before it.
 _TOUCHING = re.compile(r"(?<=\d)(?=-\.?\d|\d\.\d+e[-+]\d)")
@@ -79,13 +78,12 @@ class Table:
                 words = _words(_TOUCHING.sub(" ", self.rows[count - 1]))
                 row = words if len(words) == self.width else row
             if len(row) != self.width and not len(_trimmed(row)) <= self.width < len(row):
-                hint = (
-                    "; with decimal commas, separate by semicolons" if self.separator == "," else ""
-                )
                 cause = (
                     f"{len(row)} values where the table has {self.width}; mend or remove the row"
                 )
-                raise refusal(self.path, line, cause + hint * (len(row) > self.width))
+                if self.separator == "," and len(row) > self.width:
+                    cause += "; with decimal commas, separate by semicolons"
+                raise refusal(self.path, line, cause)
             yield [row[column] for column in columns]
 
     def numbers(self, columns: Sequence[int], allow_missing: bool = False) -> Floats:
@@ -94,7 +92,7 @@ class Table:
             cells = itertools.chain.from_iterable(self.cells(columns))
             values = np.fromiter(map(float, cells), np.float64)
         except ValueError:
-            values = np.fromiter(self._read_with_care(columns), np.float64)
+            values = np.fromiter(self._read_local_numbers(columns), np.float64)
         values = values.reshape(-1, len(columns))
         huge = np.abs(values) > 1e30
         self.refuse_where(huge, columns, "is infinite or absurdly large")
@@ -115,7 +113,8 @@ class Table:
             cause = f"{self.label(columns[n])} {cause}; {mend}"
             raise refusal(self.path, self.lines[row], cause)
 
-    def _read_with_care(self, columns: Sequence[int]) -> Iterator[float]:
+    def _read_local_numbers(self, columns: Sequence[int]) -> Iterator[float]:
+        """With decimal commas and words for a missing value. An ambiguous 1,234 is refused."""
         # For each mark, the first cell such as 1,234, and whether any cell shows it to be decimal.
         doubtful: dict[str, tuple[int, str]] = {}
         decimal: set[str] = set()
@@ -145,16 +144,15 @@ class Table:
 def named_table(path: Path, lines: list[str], names: Iterable[str]) -> Table | None:
     """The table under the line that has most of these column names, if a line has any."""
     keys = {plain_name(name) for name in names}
-    best = (0, 0, "", [""])
+    best = (0, 0, "", [""])  # The names found, the line, its separator and its cells.
     for index, line in enumerate(lines[:_TITLE_LINES]):
         if line[:1] in "-0123456789" and best[0]:
             break
         separators = [mark for mark in "\t;," if mark in line.rstrip(_LOOSE_END)] or [_SPACE]
         splits = [(mark, _first_cells(line.lstrip("# "), mark)) for mark in separators]
         if '" ' in line:  # Names in quotation marks may hold spaces and commas.
-            splits.insert(
-                len(splits) * (separators == [_SPACE]), (_SPACE, _words(line.lstrip("# ")))
-            )
+            by_quotes = (_SPACE, _words(line.lstrip("# ")))
+            splits = [*splits, by_quotes] if separators == [_SPACE] else [by_quotes, *splits]
         for separator, cells in splits:
             count = len(keys.intersection(map(plain_name, cells)))
             # Among spaces, one name may be just a word of a title.
@@ -169,7 +167,7 @@ def named_table(path: Path, lines: list[str], names: Iterable[str]) -> Table | N
 def unnamed_table(path: Path, lines: list[str], one_column: bool = False) -> Table:
     """The table from the first line of numbers on. In one column, commas separate nothing."""
     for index, line in enumerate(lines):
-        if _ERROR.match(line):
+        if SPREADSHEET_ERROR.match(line):
             raise refusal(path, index + 1, "a spreadsheet's error stands in place of a number")
         if not has_content(line):
             continue
@@ -194,8 +192,7 @@ def _separator(line: str, one_column: bool) -> str:
 def _table(
     path: Path, lines: list[str], first: int, separator: str, width: int, names: Sequence[str] = ()
 ) -> Table:
-    # A spreadsheet's errors, such as #DIV/0!, look like comments and are not.
-    kept = [n for n in range(first, len(lines)) if has_content(lines[n]) or _ERROR.match(lines[n])]
+    kept = [n for n in range(first, len(lines)) if is_row(lines[n])]
     if not kept:
         raise MotionError(f"{path} has a header and no rows; export it again")
     # Some tools write tabs between the names and spaces between the numbers.

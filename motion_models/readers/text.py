@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import re
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -12,6 +13,8 @@ from motion_models.motion import MotionError
 MAX_BYTES = 256_000_000
 MAX_LINES = 1_000_000
 MAX_LINE_LENGTH = 500_000
+
+SPREADSHEET_ERROR = re.compile(r'"?#(N/A|NAME\?|[A-Z]+(/0)?!)')
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -99,6 +102,11 @@ def read_lines(path: Path) -> list[str]:
 def has_content(line: str) -> bool:
     """False for comments, code fences, and rows of nothing but separators."""
     return line.lstrip(' \t\n\xa0,;"')[:1] not in ("", "#", "`")
+
+
+def is_row(line: str) -> bool:
+    """As `has_content`, but true for errors such as #DIV/0!, which only look like comments."""
+    return has_content(line) or bool(SPREADSHEET_ERROR.match(line))
 
 
 def cached_by_file(read: Callable[Concatenate[Path, P], T]) -> Callable[Concatenate[Path, P], T]:

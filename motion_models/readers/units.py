@@ -1,4 +1,4 @@
-"""Units as files name them, and whether rotations and translations can be in the units taken."""
+"""Units as files name them, and a check that rotations and translations are in proportion."""
 
 import math
 
@@ -33,7 +33,7 @@ S_IN = _spelt({"s sec second seconds": 1, "ms milliseconds": 1e-3, "us µs": 1e-
 
 
 def size_of(unit: str, sizes: dict[str, float]) -> float | None:
-    """One of this unit in the table's own, if it is in the table."""
+    """The size of a unit by `MM_IN`, `RAD_IN` or `S_IN`; None if it is not among them."""
     return sizes.get(plain_name(unit.replace("°", "deg")))
 
 
@@ -41,7 +41,7 @@ def imbalance(rotations_rad: Floats, translations_mm: Floats) -> float:
     """The usual rotation between samples over the usual translation, or 1 with too little to tell.
 
     A wrong unit scales all three axes, while a nod, or a camera's noise along its line of sight,
-    raises one. So it is also 1 if the middle ones of the three are in proportion.
+    raises only one. So it is also 1 if the median axis of each is in proportion to the other's.
     """
     steps = np.abs(np.diff(np.hstack([translations_mm, RADIUS_MM * rotations_rad]), axis=0))
     if len(steps) < _FEWEST_STEPS or not (steps > 1e-9).any(axis=0).all():

@@ -20,7 +20,7 @@ from motion_models.poses import SMALL_SQUARE, Floats, Pose, poses_in, rodrigues,
 from motion_models.trace import count_reached
 
 BLOCK_S = 800.0
-"""Moves are drawn this far at a time and always in order, so no answer depends on the questions."""
+"""Moves are drawn in blocks this long, in order, so a pose never depends on earlier calls."""
 
 _AT_ONCE = 200
 _IDENTITY = np.eye(4)
@@ -144,9 +144,9 @@ def _sum(
 ) -> None:
     """Fill the planes of `poses @ right`.
 
-    Along a train the same moves are under way. Such a run of times is summed a move at a time,
-    which the processor does for several times at once. Indices are unsigned, since the test for a
-    negative one would prevent that.
+    Throughout a train the same moves are under way. Such a run of times is summed one move at a
+    time, in a loop that the compiler vectorises. Indices are unsigned, since the test for a
+    negative index would prevent that.
     """
     totals, shares = np.empty((15, _AT_ONCE)), np.empty(_AT_ONCE)
     started = over = 0
@@ -178,7 +178,7 @@ def _sum(
 
 @compiled(inline="always")
 def _end_of_run(times_s: Floats, first: np.uint64, until_s: float) -> np.uint64:
-    """The first later time that is before the run's first, or not before `until_s`."""
+    """The index of the first later time that lies outside [times_s[first], until_s)."""
     end = first + uint64(1)
     while end < len(times_s) and times_s[first] <= times_s[end] < until_s:
         end += uint64(1)

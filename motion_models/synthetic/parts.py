@@ -224,14 +224,14 @@ class Shaking(_Instructed):
 
 
 # A head that lies on its back mostly nods, and slides along the bore.
-_USUAL = changes(np.diag([0.25, 0.35, 0.7, 0.55, 0.25, 0.3]))
+_AXIS_WEIGHTS = changes(np.diag([0.25, 0.35, 0.7, 0.55, 0.25, 0.3]))
 _SWALLOW = changes([0, 0.1, 0.5, 0.3, 0, 0])
 # The coil and its pads hold the head: each lasting jerk also undoes this share of the earlier ones.
 _PULL_BACK = 0.15
 
 
 @compiled()
-def _of_one_mm(changes: Floats) -> Floats:
+def _scaled_to_one_mm(changes: Floats) -> Floats:
     """Rows of small changes, each scaled to a default score of 1 mm."""
     for c in changes:
         x, y, z = c[0] - c[6], c[1] - c[7], c[2] - c[8]
@@ -242,7 +242,7 @@ def _of_one_mm(changes: Floats) -> Floats:
 
 def _directions(rng: np.random.Generator, count: int) -> Floats:
     """Random changes that score 1 mm each."""
-    return _of_one_mm(rng.standard_normal((count, 6)) @ _USUAL)
+    return _scaled_to_one_mm(rng.standard_normal((count, 6)) @ _AXIS_WEIGHTS)
 
 
 class Wander(Part):
@@ -250,7 +250,7 @@ class Wander(Part):
 
     kind: Literal["wander"] = "wander"
     size_mm: float = Field(default=0.05, ge=0, le=20)
-    """The score between the resting pose and each pose that the head makes for."""
+    """The score between the resting pose and each pose that the head moves to."""
     every_s: float = Field(default=3, ge=0.1, le=3600)
     """Time from one such pose to the next."""
 
@@ -274,7 +274,7 @@ class Swallows(Part):
     """How long one takes, there and back."""
 
     def blocks(self, rng: np.random.Generator) -> Iterator[Floats]:
-        change = self.size_mm * _of_one_mm(np.array([_SWALLOW]))
+        change = self.size_mm * _scaled_to_one_mm(np.array([_SWALLOW]))
         for times_s in poisson_times(rng, self.per_min):
             sizes = rng.uniform(0.5, 1.5, (len(times_s), 1))
             yield out_and_back(times_s, self.duration_s / 2, sizes * change)
@@ -289,7 +289,7 @@ class Jerks(Part):
     size_mm: float = Field(default=1, ge=0, le=50)
     """The median score of a jerk."""
     spread: float = Field(default=0.7, ge=0, le=2, json_schema_extra=plausible(0.4, 1))
-    """Standard deviation of the natural logarithm of that score, cut off at 2.5 of them."""
+    """Standard deviation of the natural logarithm of that score, cut off at +2.5 SD."""
     duration_s: float = Field(default=0.4, ge=0, le=60, json_schema_extra=plausible(0.15, 1.5))
     """How long the movement takes."""
     returning: float = Field(default=0.5, ge=0, le=1, json_schema_extra=plausible(0.2, 0.8))

@@ -57,8 +57,8 @@ def traits_of(rows: Floats | list[list[float]]) -> Traits:
     return Traits(*(Trait(median=m, sigma_below=b, sigma_above=a) for m, b, a in rows))
 
 
-MOST = {"unrest_mm": 20, "jerks_per_min": 600, "jerk_mm": 20, "drift_mm_per_min": 10}
-"""No person has more of a trait than this, which the parts can still take."""
+_TRAIT_LIMITS = {"unrest_mm": 20, "jerks_per_min": 600, "jerk_mm": 20, "drift_mm_per_min": 10}
+"""A person's traits are capped here, within the limits of the parts' own keys."""
 
 _ADULTS = traits_of([[0.079, 0.15, 0.33], [0.8, 0.5, 0.5], [0.175, 0.15, 0.62], [0.087, 0.45, 0.7]])
 
@@ -129,8 +129,8 @@ class Population(FromParts):
     @model_validator(mode="after")
     def _check_traits(self) -> Self:
         for name, trait in self.traits()._asdict().items():
-            if trait.median > MOST[name]:
-                raise ValueError(f"the median of {name} must be at most {MOST[name]}")
+            if trait.median > _TRAIT_LIMITS[name]:
+                raise ValueError(f"the median of {name} must be at most {_TRAIT_LIMITS[name]}")
         if min(self.drift_sd) < 0:
             raise ValueError("drift_sd is a standard deviation, and cannot be negative")
         return self
@@ -145,11 +145,12 @@ class Population(FromParts):
         return Traits(self.unrest_mm, self.jerks_per_min, self.jerk_mm, self.drift_mm_per_min)
 
     def draw_person(self, rng: np.random.Generator) -> list[Part]:
+        """Each trait's z is `√c z₀ + √(1 - c) zᵢ`, with z₀ shared and c the `correlation`."""
         restless, *own = rng.standard_normal(5).tolist()
         shared, apart = math.sqrt(2 * self.correlation), math.sqrt(2 - 2 * self.correlation)
         values = (
             min(trait.at((shared * restless + apart * z) / math.sqrt(2)), most)
-            for trait, z, most in zip(self.traits(), own, MOST.values(), strict=True)
+            for trait, z, most in zip(self.traits(), own, _TRAIT_LIMITS.values(), strict=True)
         )
         return self.parts_of(rng, *values)
 

@@ -46,6 +46,8 @@ AnyPart = Annotated[_AnyPart, BeforeValidator(_parse_part, json_schema_input_typ
 
 
 class FromParts(MotionSettings):
+    """The keys that every synthetic kind has."""
+
     parts: tuple[AnyPart, ...] = Field(default=(), max_length=1000)
     """Movements that are added together, and to those of a preset."""
     scale: float = Field(default=1, ge=0, le=20)

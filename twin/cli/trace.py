@@ -64,6 +64,4 @@ def _check_outputs(inputs: list[Path], out: Path | None, plot: Path | None, forc
     if out and out.suffix.lower() != ".csv":
         raise InputError(f"--out {out}: end the name in .csv")
     for path in filter(None, (out, plot)):
-        if path.exists() and any(read.exists() and path.samefile(read) for read in inputs):
-            raise InputError(f"{path} is the file being read; name a new one")
-        check_file(path, force)
+        check_file(path, force, inputs)

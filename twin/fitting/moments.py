@@ -23,14 +23,20 @@ Moves = NDArray[np.float32]
 STEPS = 128
 THRESHOLDS_MM = (0.5, 1.0, 2.0)
 OVER, KEPT, JERKS, LEVELS = slice(0, 3), 3, 4, slice(5, None)
-"""The moments: shares of 5 s steps over each threshold; the RMS of the 1 s steps that 1 mm leaves
-unrepeated; the share of 5 s steps that stand out; then each lag's typical and RMS step."""
+"""The columns of a person's moments.
+
+OVER    the share of 5 s steps over each threshold
+KEPT    the RMS of the 1 s steps in the shots that a threshold of 1 mm would not repeat
+JERKS   the share of 5 s steps over three times the typical one
+LEVELS  the typical step and the RMS step of each lag
+"""
 _LONGEST_S = 600
+_CAMERA_LAG_S = 0.2
 
 
 @dataclass(frozen=True)
 class Lags:
-    """Where a person's steps are taken."""
+    """The lags of a person's steps, and the time over which the steps are spread."""
 
     lags_s: tuple[float, ...]
     duration_s: float
@@ -40,9 +46,8 @@ class Lags:
         """For traces of this usual length. A camera also shows how long jerks take."""
         duration_s = min(duration_s, _LONGEST_S)
         long_s = min(duration_s / 3, 150)
-        return cls(
-            (1, STEP_S, math.sqrt(STEP_S * long_s), long_s, *[0.2] * shows_jerks), duration_s
-        )
+        lags_s = (1, STEP_S, math.sqrt(STEP_S * long_s), long_s)
+        return cls((*lags_s, _CAMERA_LAG_S) if shows_jerks else lags_s, duration_s)
 
     def times_s(self, phase: float = 0.5, start_s: float = 0) -> Floats:
         """(lags, 2, steps): when each step starts and ends. Those of short lags start together."""

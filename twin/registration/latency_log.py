@@ -16,7 +16,7 @@ import numpy as np
 from motion_models.motion import MotionError
 from motion_models.poses import Floats
 from motion_models.readers.table import named_table
-from motion_models.readers.text import cached_by_file, has_content, quoted, read_lines, refusal
+from motion_models.readers.text import cached_by_file, is_row, quoted, read_lines, refusal
 from twin.errors import InputError
 
 Unit = Literal["s", "ms", "us", "ns"]
@@ -39,7 +39,21 @@ _UNIT = "|".join(sorted(_SPELLINGS, key=len, reverse=True))
 """A pattern that matches every spelling."""
 
 _WORD = re.compile(r"[^\W\d_]+")
-_ALSO_WORDS = ("s", "us", "ns", "second", "MS", "US", "NS", "S", "Us", "Ms", "Second", "SECOND")
+# Spellings of a unit that a title may use for something else.
+_ALSO_WORDS = (
+    "s",
+    "us",
+    "ns",
+    "second",
+    "MS",
+    "US",
+    "NS",
+    "S",
+    "Us",
+    "Ms",
+    "Second",
+    "SECOND",
+)
 _LEADS_TO_UNIT = re.compile(r"(^[\W_]*|[(\[_/]\s*|\b(in|units?)\W+)$", re.IGNORECASE)
 _QUANTITY = re.compile(r"(?<![^\W\d])\d[\s-]*$")
 MAX_LATENCY_MS = 600_000
@@ -50,14 +64,13 @@ _KEY = "registration.latency"
 _NAME_IT = "name its column latency_ms, or give `column` (--latency-column)"
 _TIME = re.compile(rf"([-+−]?[.,]?\d[\d.,'’\s]*?(?:e[-+]?\d+)?)\s*({_UNIT})?", re.IGNORECASE)  # noqa: RUF001
 _TIMEOUT = re.compile(r"timed?[ _-]?out|\+?inf(inity)?", re.IGNORECASE)
-_NO_TITLE = re.compile(
+_CANNOT_BE_TITLE = re.compile(
     rf"[^a-z]*$|#|n/?an?$|none$|null$|[<>~]|[\d.,]+\s*(?:{_UNIT})\b", re.IGNORECASE
 )
-_SPREADSHEET_ERROR = re.compile(r'"?#(N/A|NAME\?|[A-Z]+(/0)?!)')
 _FOOTER = re.compile(
     r'[\s",;]*(total|sum|mean|average|median|max|min|std|sd|count)[":]*[,;\s]', re.IGNORECASE
 )
-_ONE_GROUP = re.compile(r"\+?[1-9]\d{0,2}[.,]\d{3}")
+_DECIMALS_OR_THOUSANDS = re.compile(r"\+?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def _unit_spelled(word: str) -> Unit | None:
@@ -140,7 +153,9 @@ def _read(path: Path, keys: LogKeys) -> LatencyLog:
     # An empty first cell is the reference's, which is not registered.
     cells = [c for n, c in enumerate(column.cells) if (n or c.text) and not _is_unit(c.text)]
     timed = [cell for cell in cells if cell.text and not _TIMEOUT.fullmatch(cell.text)]
-    numbers, own_units = zip(*(_parts(path, c) for c in timed), strict=True) if timed else ((), ())
+    if not timed:
+        raise _no_latency(path)
+    numbers, own_units = zip(*(_number_and_unit(path, cell) for cell in timed), strict=True)
     _refuse_mixed_units(path, timed, own_units, unit, keys)
     scales = [_MS_IN[own or unit or "ms"] for own in own_units]
     if keys.decimal_mark is None:
@@ -150,9 +165,13 @@ def _read(path: Path, keys: LogKeys) -> LatencyLog:
     )
     entries_ms = times_ms[(times_ms > 0) & (times_ms < (keys.timeout_ms or math.inf))]
     if not len(entries_ms):
-        raise MotionError(f"{path} has no latency, only timeouts or empty cells; check the file")
+        raise _no_latency(path)
     entries_ms.flags.writeable = False
     return LatencyLog(entries_ms, len(cells) - len(entries_ms), bool(unit) or all(own_units))
+
+
+def _no_latency(path: Path) -> MotionError:
+    return MotionError(f"{path} has no latency, only timeouts or empty cells; check the file")
 
 
 def _named_column(path: Path, lines: list[str], keys: LogKeys) -> _Column | None:
@@ -174,7 +193,8 @@ def _named_column(path: Path, lines: list[str], keys: LogKeys) -> _Column | None
         for line, row in zip(table.lines, table.rows, strict=True):
             if _FOOTER.match(row) and not _FOOTER.match(table.rows[0]):
                 raise refusal(path, line, "this row sums up the others; remove it")
-        units = [n for n, n_ in enumerate(table.names) if n_.strip().lower() in ("unit", "units")]
+        headings = (heading.strip().lower() for heading in table.names)
+        units = [n for n, heading in enumerate(headings) if heading in ("unit", "units")]
         rows = zip(table.lines, table.cells([index, *units[:1]]), strict=True)
         cells = [_Cell(line, *(text.strip() for text in row)) for line, row in rows]
     # Logs that were joined end to end repeat their header.
@@ -184,11 +204,7 @@ def _named_column(path: Path, lines: list[str], keys: LogKeys) -> _Column | None
 
 def _bare_column(path: Path, lines: list[str], keys: LogKeys) -> _Column:
     for first, line in enumerate(lines, 1):
-        text = _bare(line)
-        if _is_row(line) and any(form.match(text) for form in (_NO_TITLE, _TIMEOUT)):
-            if not text.strip("-=_* "):  # A rule under a title.
-                continue
-        elif not (_is_row(line) and _TIME.fullmatch(text)):
+        if not _starts_the_values(line):
             continue
         cells = _single_cells(path, lines, first, keys)
         if keys.decimal_mark is None and all("," in cell.text for cell in cells):
@@ -202,8 +218,12 @@ def _bare_column(path: Path, lines: list[str], keys: LogKeys) -> _Column:
     raise MotionError(f"{path} has no column of numbers; if it is a table, {_NAME_IT}")
 
 
-def _is_row(line: str) -> bool:
-    return has_content(line) or bool(_SPREADSHEET_ERROR.match(line))
+def _starts_the_values(line: str) -> bool:
+    """False for a title, and for the rule under one. A faulty value must not pass for a title."""
+    text = _bare(line)
+    if not is_row(line) or not text.strip("-=_* "):
+        return False
+    return bool(_CANNOT_BE_TITLE.match(text) or _TIMEOUT.match(text) or _TIME.fullmatch(text))
 
 
 def _bare(line: str) -> str:
@@ -212,7 +232,7 @@ def _bare(line: str) -> str:
 
 def _single_cells(path: Path, lines: list[str], first: int, keys: LogKeys) -> list[_Cell]:
     """In one column, an empty cell is saved as `""` or as a blank line."""
-    last = max(n for n, line in enumerate(lines, 1) if _is_row(line) or line.strip() == '""')
+    last = max(n for n, line in enumerate(lines, 1) if is_row(line) or line.strip() == '""')
     cells = []
     for number, line in enumerate(lines[first - 1 : last], first):
         is_blank = not line.strip(",; \t\n\xa0")
@@ -223,7 +243,7 @@ def _single_cells(path: Path, lines: list[str], first: int, keys: LogKeys) -> li
                 "a blank line in a single column could be a timeout or nothing; say which with "
                 f"{_KEY}.blank_lines: timeout or skip",
             )
-        if _is_row(line) or line.strip() == '""' or (is_blank and keys.blank_lines == "timeout"):
+        if is_row(line) or line.strip() == '""' or (is_blank and keys.blank_lines == "timeout"):
             cells.append(_Cell(number, _bare(line)))
     return cells
 
@@ -254,11 +274,11 @@ def _units_named(lines: list[str], column: _Column) -> Iterator[tuple[int, list[
 
 
 def _is_unit(text: str) -> bool:
-    """As in a second row of the header."""
+    """Whether a cell holds only a unit, as in the second row of a header."""
     return _unit_spelled(text.strip("()[] ")) is not None
 
 
-def _parts(path: Path, cell: _Cell) -> tuple[str, Unit | None]:
+def _number_and_unit(path: Path, cell: _Cell) -> tuple[str, Unit | None]:
     """A cell's number as it is written, and its own unit."""
     found = _TIME.fullmatch(cell.text)
     if not found or re.search(r"\s(?!\d{3}(\D|$))|[ \t]", found[1]):
@@ -291,14 +311,14 @@ def _refuse_mixed_units(
 def _refuse_doubtful_marks(
     path: Path, cells: list[_Cell], numbers: tuple[str, ...], scales: list[float], separator: str
 ) -> None:
-    """1,250 is never taken on trust, and 1.250 only in a log that writes decimal points."""
-    plain = [number for number in numbers if not _ONE_GROUP.fullmatch(number)]
+    """Refuse 1,250, and also 1.250 unless the log shows that it writes decimal points."""
+    plain = [number for number in numbers if not _DECIMALS_OR_THOUSANDS.fullmatch(number)]
     writes_points = not any("," in number for number in numbers) and (
         any(number.count(".") == 1 for number in plain)
         or (separator != ";" and not any(number.strip("0") for number in plain))
     )
     for cell, number, scale in zip(cells, numbers, scales, strict=True):
-        if not _ONE_GROUP.fullmatch(number) or ("." in number and writes_points):
+        if not _DECIMALS_OR_THOUSANDS.fullmatch(number) or ("." in number and writes_points):
             continue
         if (grouped := int(re.sub(r"\D", "", number))) * scale <= MAX_LATENCY_MS:
             marks = ("point", "comma") if "," in number else ("comma", "point")

@@ -9,10 +9,11 @@ import numpy as np
 
 from motion_models.file import MotionFile
 from motion_models.poses import EULER_NAMES, Floats, Pose
+from motion_models.readers.clock import DAY_S
 from motion_models.readers.formats import FORMATS
 from motion_models.readers.table import Table, named_table
 from motion_models.readers.text import is_json, place, quoted, read_lines, refusal
-from motion_models.recording import MAX_DURATION_S, Rows
+from motion_models.recording import Rows
 from twin.errors import InputError
 from twin.scanner.record import NEVER, Flags, Integers
 from twin.scenario.model import Scenario
@@ -46,8 +47,13 @@ class ScannerLog:
     repeated_tr: Integers | None
     """By TR, if the log names shots: the TR that last acquired the shot that it repeats."""
     repeats: int
-    scan_time_s: float
     notes: tuple[str, ...]
+    scan_time_s: float = 0
+
+    @property
+    def has_pose(self) -> Flags:
+        """By row."""
+        return np.asarray(~np.isnan(self.poses[:, 0, 0]))
 
 
 def read_log(file: MotionFile, scenario: Scenario) -> ScannerLog:
@@ -56,9 +62,7 @@ def read_log(file: MotionFile, scenario: Scenario) -> ScannerLog:
     tr_s, per_tr = timing.tr_us / 1e6, len(navigator_starts_us(timing))
     has_times = FORMATS[file.file_format].has_times and file.interval_s is None
     interval_s = None if has_times else file.interval_s or tr_s / per_tr
-    found = file.model_copy(
-        update={"interval_s": interval_s, "max_dropout_s": MAX_DURATION_S}
-    ).read()
+    found = file.model_copy(update={"interval_s": interval_s, "max_dropout_s": DAY_S}).read()
     rows = found.rows
     if rows.absent:
         raise InputError(
@@ -69,7 +73,7 @@ def read_log(file: MotionFile, scenario: Scenario) -> ScannerLog:
         raise refusal(path, rows.lines[0], "the first row is the reference, and needs a pose")
     poses = np.full((len(rows.lines), 4, 4), np.nan)
     poses[~rows.is_lost] = found.trace.poses
-    table = None if file.file_format == "vnav" else _table(path, rows)
+    table = None if file.file_format == "vnav" else _own_columns(path, rows)
     latencies_ms = _latencies_ms(table, rows)
     # Under `late: wait` a result can hold the scan back by as long as it takes.
     waits_s = np.zeros(len(poses))
@@ -80,15 +84,14 @@ def read_log(file: MotionFile, scenario: Scenario) -> ScannerLog:
     _check_sequence(path, rows, first_rows, waits_s, scenario)
     log = _sorted_into_trs(poses, latencies_ms, first_rows, table, scenario)
     _check_length(path, log, scenario)
-    starts_s = rows.times_s[log.first_rows[: log.trs]]
+    scan_time_s = log.trs * tr_s
     is_regrouped = len(log.first_rows) != len(first_rows)
-    scan_time_s = starts_s[-1] - starts_s[0] + tr_s if has_times else log.trs * tr_s
-    if is_regrouped:
-        scan_time_s = log.trs * tr_s
+    if has_times and not is_regrouped:
+        scan_time_s = rows.times_s[log.first_rows[log.trs - 1]] - rows.times_s[0] + tr_s
     return replace(log, scan_time_s=round(float(scan_time_s), 6), notes=(*log.notes, *found.notes))
 
 
-def _table(path: Path, rows: Rows) -> Table | None:
+def _own_columns(path: Path, rows: Rows) -> Table | None:
     """The rows of the stretch, if the file has a header with any of a log's own columns."""
     if not path.is_file() or is_json(path):
         return None
@@ -103,15 +106,15 @@ def _table(path: Path, rows: Rows) -> Table | None:
     text = dict(zip(table.lines, table.rows, strict=True))
     lines = rows.lines.tolist()
     table = replace(table, lines=lines, rows=[text[line] for line in lines])
-    # A column with nothing in it says nothing.
-    filled = [
-        any(map(str.strip, cells)) for cells in zip(*table.cells(range(table.width)), strict=True)
-    ]
-    return replace(table, names=[name * has for name, has in zip(table.names, filled, strict=True)])
+    # An empty column loses its name, and so counts as absent.
+    columns = zip(table.names, *table.cells(range(table.width)), strict=True)
+    return replace(
+        table, names=[name if "".join(cells).strip() else "" for name, *cells in columns]
+    )
 
 
 def _latencies_ms(table: Table | None, rows: Rows) -> Floats | None:
-    """A result with no latency was on time, and a navigator with neither took the longest."""
+    """An empty cell is 0 in a row with a pose, and the longest latency in a row without one."""
     if not table or not table.has("latency_ms"):
         return None
     column = [table.column("latency_ms")]
@@ -158,7 +161,8 @@ def _check_sequence(
             f"{timing.protocol.name} plays {often} in each TR of {tr_s:g} s, so it is the log of "
             "another sequence. Name a scenario with its TR, navigator.placement and `late`"
         )
-    is_gap = lengths_s > longest_s + tr_s / 2 + timing.navigator_us / 1e6 * (counts[:-1] > per_tr)
+    closing_s = np.where(counts[:-1] > per_tr, timing.navigator_us / 1e6, 0)
+    is_gap = lengths_s > longest_s + tr_s / 2 + closing_s
     if (is_short := is_gap | (counts[:-1] < per_tr)).any():
         n = int(is_short.argmax())
         raise refusal(
@@ -177,22 +181,25 @@ def _sorted_into_trs(
     table: Table | None,
     scenario: Scenario,
 ) -> ScannerLog:
-    protocol = scenario.timing().protocol
-    needed = protocol.nominal_us // protocol.tr_us
+    """Find which rows played a train, and which of those trains were repeats.
+
+    A closing navigator judges the last train so far and plays none. Where the log does not number
+    its TRs, such a row looks like a TR of its own that is no repeat, after the last shot.
+    """
+    needed = scenario.timing().protocol.nominal_trs
     trs = len(first_rows) - 1
     if not table or not table.has("reacquired"):
         note = (
             f"The log does not say which TRs were repeats. It has {trs} TRs and the scan needs "
             f"{needed}, dummy shots included, so the others are counted as repeats."
         )
-        return ScannerLog(
-            poses, latencies_ms, first_rows, trs, None, None, trs - needed, 0, (note,)
-        )
+        return ScannerLog(poses, latencies_ms, first_rows, trs, None, None, trs - needed, (note,))
     flags, notes = np.logical_or.reduceat(_flags(table), first_rows[:-1]), []
     is_numbered = table.has("tr") and len(first_rows) - 1 < len(poses)
     after_last_shot = np.cumsum(~flags) > needed
     tail = "".join(map(str, flags[after_last_shot].astype(int)))
     is_on_time = latencies_ms is None or latencies_ms.max() <= scenario.lead_time_ms
+    # Closing navigators (0) and repeats (1) in turn, with at least two of the former.
     if re.fullmatch("(01)+0(10)*1?", tail) and is_on_time and not is_numbered:
         is_train = flags | ~after_last_shot
         first_rows, flags = first_rows[np.r_[is_train, True]], flags[is_train]
@@ -203,7 +210,7 @@ def _sorted_into_trs(
     repeated_tr = _repeated_trs(table, first_rows, flags) if table.has("shot") else None
     repeats = int(flags.sum())
     return ScannerLog(
-        poses, latencies_ms, first_rows, len(flags), flags, repeated_tr, repeats, 0, tuple(notes)
+        poses, latencies_ms, first_rows, len(flags), flags, repeated_tr, repeats, tuple(notes)
     )
 
 
@@ -234,7 +241,7 @@ def _check_length(path: Path, log: ScannerLog, scenario: Scenario) -> None:
     """Refuse a log with too few TRs for the scan, or more than its repeats and waits explain."""
     timing = scenario.timing()
     protocol = timing.protocol
-    needed = protocol.nominal_us // protocol.tr_us
+    needed = protocol.nominal_trs
     scan = f"{protocol.name} needs {needed} with its dummy shots"
     mend = "check the sequence and its dummy_shots"
     own = log.trs if log.reacquired is None else log.trs - log.repeats
@@ -248,12 +255,10 @@ def _check_length(path: Path, log: ScannerLog, scenario: Scenario) -> None:
         spare = scenario.max_repeats
         mend = f"the scenario allows {spare} repeats, so raise policy.max_repeats, or {mend}"
     else:
-        waits = (
-            0
-            if log.latencies_ms is None
-            else math.ceil(log.latencies_ms.max() / timing.tr_us * 1000)
-        )
-        failures = _FAILURES_AWAITED * bool(np.isnan(log.poses).any())
+        # At the end of a concatenation, the scan idles until its last results have come.
+        longest_ms = 0 if log.latencies_ms is None else log.latencies_ms.max()
+        waits = math.ceil(longest_ms / timing.tr_us * 1000)
+        failures = 0 if log.has_pose.all() else _FAILURES_AWAITED
         spare = protocol.concatenations * (1 + waits + failures) + log.repeats * waits
     if own > needed + spare:
         raise InputError(

@@ -53,7 +53,7 @@ class LoggedResults(Registration):
         self.played: list[PlayedNavigator] = []
         self._log, self._starts_with_navigator = log, starts_with_navigator
         self._first_rows = log.first_rows.tolist()
-        self._has_pose = (~np.isnan(log.poses[:, 0, 0])).tolist()
+        self._has_pose = log.has_pose.tolist()
         self._last_pose = int(np.flatnonzero(self._has_pose)[-1])
         self._seen = self._trains = self._tr = self._slot = self._row = 0
 
@@ -79,10 +79,11 @@ class LoggedResults(Registration):
         return 0 if latencies_ms is None else float(latencies_ms[self._row])
 
     def _count(self, before: PlayedNavigator, navigator: PlayedNavigator) -> None:
+        """Move on to this navigator's TR, and to its place among the navigators of that TR."""
         self._seen += 1
         self._trains += navigator.last_train_end_us != before.last_train_end_us
         is_ahead = self._starts_with_navigator and not navigator.follows_train()
-        tr = self._trains - (not is_ahead)
+        tr = self._trains if is_ahead else self._trains - 1
         self._tr, self._slot = tr, self._slot + 1 if tr == self._tr else 0
 
 

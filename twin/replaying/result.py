@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from motion_models.file import MotionFile
-from motion_models.readers import dicom
+from motion_models.readers import vnav
 from motion_models.readers.formats import implied_format, signed_format
 from motion_models.scores import scores
 from policies.policy import PolicySettings
@@ -40,15 +40,16 @@ class ReplayResult:
 
 
 def read_replay(summary: dict[str, Any], folder: Path) -> ReplayResult:
-    """Read it back."""
-    return ReplayResult(summary, pd.read_csv(folder / _TRS))
+    """The result in a folder. Python parses the floats, which not every pandas does exactly."""
+    exact = dict.fromkeys(("time_s", "step_mm", "latency_ms"), lambda cell: float(cell or "nan"))
+    return ReplayResult(summary, pd.read_csv(folder / _TRS, converters=exact))
 
 
 def format_of_log(path: Path) -> str | None:
     """`vnav` for a series as the scanner gives it, whose name implies no format."""
     is_series = signed_format(path) == "vnav" or not implied_format(path)
     if path.is_dir():
-        is_series &= bool(dicom.files_in(path))
+        is_series &= bool(vnav.files_in(path))
     return "vnav" if is_series else None
 
 
@@ -66,7 +67,7 @@ def replay(file: MotionFile, scenario: Scenario) -> ReplayResult:
         replayer = Replayer(log, scenario)
         twin, search = replayer.play(policy), RuleSearch(replayer)
         best = own = search.thresholds(policy)
-        # Any rule meets a bare count at some threshold, so that cannot tell them apart.
+        # Any rule gives a bare count of repeats at some threshold, so a count cannot rank rules.
         rivals = search.rivals(own) if own.misses or log.reacquired is not None else []
         if rivals and rivals[0][1] < own.misses:
             best = search.thresholds(rivals.pop(0)[0])
@@ -76,7 +77,7 @@ def replay(file: MotionFile, scenario: Scenario) -> ReplayResult:
         "file_format": file.file_format,
         "sequence": scenario.sequence.protocol().name,
         "navigators": len(log.poses),
-        "failed_navigators": int(np.isnan(log.poses[:, 0, 0]).sum()),
+        "failed_navigators": int((~log.has_pose).sum()),
         "trs": len(twin.repeated_tr),
         "trs_logged": log.trs,
         "repeats": twin.repeats,
@@ -129,7 +130,7 @@ def _assumptions(log: ScannerLog) -> list[str]:
 def _table(log: ScannerLog, twin: Decisions, best: Explanation, tr_s: float) -> pd.DataFrame:
     """`step_mm` is the best rule's score from the last estimate, at its largest within the TR."""
     length = max(log.trs, len(twin.repeated_tr), len(best.decisions.repeated_tr))
-    known = np.flatnonzero(~np.isnan(log.poses[:, 0, 0]))
+    known = np.flatnonzero(log.has_pose)
     steps_mm, rule = np.full(len(log.poses), np.nan), best.settings
     steps_mm[known[1:]] = scores(
         log.poses[known[:-1]], log.poses[known[1:]], rule.score, rule.radius_mm

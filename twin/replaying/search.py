@@ -3,7 +3,7 @@
 Decisions change only at a few thresholds, and a TR that is repeated at one threshold is as a rule
 repeated at every lower one. So a TR that is decided alike at both ends of an interval is decided so
 throughout, which bounds the disagreement within it. The search splits only those intervals whose
-bound leaves hope (branch and bound).
+bound is no worse than the best found so far (branch and bound).
 """
 
 import heapq
@@ -33,12 +33,12 @@ _MOST_TRS_PLAYED = 250_000
 
 
 def padded(values: Integers, length: int) -> Integers:
-    """A TR that a scan does not reach is no repeat."""
+    """Extended to this length with NEVER, since a TR that a scan does not reach is no repeat."""
     return np.append(values, np.full(length - len(values), NEVER))
 
 
 def _as_logged(log: ScannerLog, decisions: Decisions) -> Integers:
-    """The decisions with as much as the log tells of its own: which shot, or only whether."""
+    """The twin's decisions in the log's detail: which TR is repeated, or 0 for any repeat."""
     return (
         np.minimum(decisions.repeated_tr, 0) if log.repeated_tr is None else decisions.repeated_tr
     )
@@ -51,19 +51,20 @@ def _logged(log: ScannerLog) -> Integers:
 
 
 def differing(log: ScannerLog, decisions: Decisions) -> Flags:
-    """By TR of the longer scan: whether twin and log decided otherwise. It needs `reacquired`."""
+    """By TR of the longer scan: whether twin and log differ. It needs `reacquired`."""
     length = max(log.trs, len(decisions.repeated_tr))
     return np.asarray(padded(_as_logged(log, decisions), length) != padded(_logged(log), length))
 
 
 def misses(log: ScannerLog, decisions: Decisions) -> int:
-    """The TRs that were decided otherwise; or for a log with only a count, the repeats off."""
+    """The number of TRs that differ. For a log with only a count, the difference in repeats."""
     if log.reacquired is None:
         return abs(decisions.repeats - log.repeats)
     return int(differing(log, decisions).sum())
 
 
 def _fewest_misses_between(log: ScannerLog, low: Decisions, high: Decisions) -> int:
+    """A lower bound on `misses` at any threshold between those of these two scans."""
     if log.reacquired is None:
         fewest, most = sorted((low.repeats, high.repeats))
         return max(fewest - log.repeats, log.repeats - most, 0)
@@ -89,7 +90,7 @@ class Explanation:
 
 
 class RuleSearch:
-    """Counts what it plays, so that a long log takes no longer than a short one."""
+    """The search. It has a budget of TRs, so that a long log takes no longer than a short one."""
 
     def __init__(self, replayer: Replayer) -> None:
         self._replayer, self._log = replayer, replayer.log
@@ -98,8 +99,11 @@ class RuleSearch:
         """Whether every rule was tried."""
 
     def thresholds(self, settings: PolicySettings) -> Explanation:
-        """The run of thresholds that agree best: that which holds its own, or else the widest."""
-        tried = self._tried(settings, math.inf, _SCANS_FOR_A_RANGE, finds_ends=True)
+        """The range of thresholds that agree best.
+
+        Of several such ranges it is the one with the rule's own threshold, or else the widest.
+        """
+        tried = self._search(settings, math.inf, _SCANS_FOR_A_RANGE, finds_ends=True)
         found = {mm: misses(self._log, tried[mm]) for mm in sorted(tried)}
         fewest, runs = min(found.values()), [list[float]()]
         for mm, count in found.items():
@@ -119,11 +123,11 @@ class RuleSearch:
                 self.is_complete = False
                 break
             # A log that stops at its scanner's cap needs that cap.
-            caps = [settings.max_repeats, *[self._log.repeats] * (fewest > 0)]
+            caps = [settings.max_repeats, self._log.repeats] if fewest else [settings.max_repeats]
             for capped in (settings.model_copy(update={"max_repeats": cap}) for cap in caps):
                 if capped == own.settings:
                     continue
-                tried = self._tried(capped, fewest, _SCANS_FOR_A_RULE, finds_ends=False)
+                tried = self._search(capped, fewest, _SCANS_FOR_A_RULE, finds_ends=False)
                 count = min(misses(self._log, decisions) for decisions in tried.values())
                 is_capped = capped.max_repeats != settings.max_repeats
                 if count < fewest or (count == fewest and not is_capped):
@@ -132,9 +136,14 @@ class RuleSearch:
                     break
         return [(settings, count) for settings, count in found if count == fewest]
 
-    def _tried(
-        self, settings: PolicySettings, to_beat: float, most: int, finds_ends: bool
+    def _search(
+        self, settings: PolicySettings, to_beat: float, most_scans: int, finds_ends: bool
     ) -> dict[float, Decisions]:
+        """The decisions at each threshold that was tried.
+
+        Intervals that cannot reach `to_beat` misses are dropped. With `finds_ends`, those that
+        can only equal the best are split too, which finds the ends of the best range.
+        """
         tried: dict[float, Decisions] = {}
         intervals: list[tuple[int, float, float, float]] = []
         fewest = math.inf
@@ -145,7 +154,7 @@ class RuleSearch:
             self._trs_played += len(tried[mm].repeated_tr)
             fewest = min(fewest, misses(self._log, tried[mm]))
 
-        def note(low: float, high: float) -> None:
+        def enqueue(low: float, high: float) -> None:
             is_flat = np.array_equal(tried[low].repeated_tr, tried[high].repeated_tr)
             if not is_flat and high > max(low, _LEAST_THRESHOLD_MM) * (1 + _RESOLUTION):
                 bound = _fewest_misses_between(self._log, tried[low], tried[high])
@@ -156,14 +165,14 @@ class RuleSearch:
         for mm in first:
             play(mm)
         for low, high in pairwise(first):
-            note(low, high)
-        while intervals and len(tried) < most:
+            enqueue(low, high)
+        while intervals and len(tried) < most_scans:
             bound, _, low, high = heapq.heappop(intervals)
             if bound > min(to_beat, fewest if finds_ends else fewest - 1):
                 break
             play(middle := math.sqrt(max(low, _LEAST_THRESHOLD_MM) * high))
-            note(low, middle)
-            note(middle, high)
+            enqueue(low, middle)
+            enqueue(middle, high)
         return tried
 
 

@@ -88,7 +88,7 @@ def test_bad_input_is_named_and_nothing_is_written(folder, arguments, message):
 
 def test_not_even_force_writes_over_the_input(folder):
     (folder / "run.par").rename("run.csv")
-    with pytest.raises(INPUT_ERRORS, match="being read"):
+    with pytest.raises(INPUT_ERRORS, match="read by this command"):
         run("run.csv --format fsl --interval-s 2 --out run.csv --force")
 
 

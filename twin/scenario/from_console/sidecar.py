@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from motion_models.readers.image import MM_IN_NIFTI_UNIT
 from twin.errors import InputError
 from twin.scenario.from_console.header import (
     ImageGeometry,
@@ -69,7 +70,7 @@ def _geometry(path: Path, header: ProtocolHeader) -> ImageGeometry:
     try:
         image: Any = nibabel.load(path)
         shape, unit = (*image.shape, 1, 1)[:3], image.header.get_xyzt_units()[0]
-        steps = image.affine[:3, :3].T * {"meter": 1000, "micron": 0.001}.get(unit, 1)
+        steps = image.affine[:3, :3].T * MM_IN_NIFTI_UNIT.get(unit, 1)
         if not np.isfinite(steps).all() or not np.linalg.det(steps):
             raise ValueError
     except Exception:  # A damaged file raises nearly any error.
