@@ -26,7 +26,7 @@ _NOISE_SHARE = 0.6
 _LEAST_GAIN = 0.2
 _SETTLED = 8
 _PRICE = 3.9
-"""About the highest that leaves no more residual than imoco on the filter's tuning subjects."""
+"""The factor in `_price`: about the highest that left no more residual than imoco in tuning."""
 
 
 class TrackingFilter:
@@ -43,7 +43,7 @@ class TrackingFilter:
         self._filtered = [0.0] * 6
         self._steps = [0.0] * 6
         self._variances = [0.0] * 6
-        self._has_left = False
+        self._has_moved = False
 
     def update(self, estimate: Pose) -> Pose:
         """Take the next estimate, and give the pose for the FOV."""
@@ -52,12 +52,12 @@ class TrackingFilter:
         noise = self._noise(measured)
         innovations = [new - old for new, old in zip(measured, self._filtered, strict=True)]
         # Even the quietest axis of a head that has moved holds some motion.
-        share = _NOISE_SHARE if self._has_left else 1
+        share = _NOISE_SHARE if self._has_moved else 1
         gains = self._gains(innovations, [share * r for r in noise])
         self._filtered = [
             x + k * v for x, k, v in zip(self._filtered, gains, innovations, strict=True)
         ]
-        return from_vector(self._belief(noise) * np.array(self._filtered) / _TO_MM)
+        return from_vector(self._shrinkage(noise) * np.array(self._filtered) / _TO_MM)
 
     def _noise(self, measured: list[float]) -> list[float]:
         """R on each axis. For a still head, half the squared step between estimates is R."""
@@ -69,9 +69,9 @@ class TrackingFilter:
             self._steps[axis] += rate * (step - mean)
         self._last = measured
         # A few estimates cannot tell a restless head from loud noise; then it is safer to follow.
-        most = (_NOISE_PER_ESTIMATE_MM * self._count) ** 2
+        largest_noise = (_NOISE_PER_ESTIMATE_MM * self._count) ** 2
         translation, rotation = (
-            min(min(steps) * (1 + math.sqrt(rate)), sum(steps) / 3, most) + 1e-18
+            min(min(steps) * (1 + math.sqrt(rate)), sum(steps) / 3, largest_noise) + 1e-18
             for steps in (self._steps[:3], self._steps[3:])
         )
         return [translation] * 3 + [rotation] * 3
@@ -82,26 +82,26 @@ class TrackingFilter:
             s + rate * (min(v * v, _OUTLIER * max(s, r)) - s)
             for s, v, r in zip(self._variances, innovations, noise, strict=True)
         ]
-        lately = [s / r for s, r in zip(self._variances, noise, strict=True)]
+        recent = [s / r for s, r in zip(self._variances, noise, strict=True)]
         now = [v * v / r for v, r in zip(innovations, noise, strict=True)]
-        all_lately, all_now = sum(lately) / 6, sum(now) / 6
-        least = max(_LEAST_GAIN, 1 / self._count)
-        # S / R of late, shared among the axes; or this estimate's own, if it is a clear jump.
+        mean_recent, mean_now = sum(recent) / 6, sum(now) / 6
+        least_gain = max(_LEAST_GAIN, 1 / self._count)
+        # S / R is the mean of this axis's and of all axes', or this estimate's own if it jumps.
         return [
-            max(1 - 1 / max((own + all_lately) / 2, all_now / 2, own_now / 6, 1), least)
-            for own, own_now in zip(lately, now, strict=True)
+            max(1 - 1 / max((own + mean_recent) / 2, mean_now / 2, own_now / 6, 1), least_gain)
+            for own, own_now in zip(recent, now, strict=True)
         ]
 
-    def _belief(self, noise: list[float]) -> float:
-        """From 0 while the head may not have moved at all, to 1 once it clearly has.
+    def _shrinkage(self, noise: list[float]) -> float:
+        """A factor on the filtered pose: 0 while the head may be still, 1 once it has moved.
 
         The reference's own noise offsets every estimate alike, and no averaging removes that.
         """
         # Here an axis may be noisier than the quietest, as it is when voxels are not cubes.
         spreads = (min(max(step, r), 6 * r) for step, r in zip(self._steps, noise, strict=True))
         distance = sum(x * x / r for x, r in zip(self._filtered, spreads, strict=True)) / 6
-        self._has_left |= distance > 8 and self._count > _SETTLED
-        return 1.0 if self._has_left else min(max(distance / 2 - 1, 0), 1)
+        self._has_moved |= distance > 8 and self._count > _SETTLED
+        return 1.0 if self._has_moved else min(max(distance / 2 - 1, 0), 1)
 
 
 class AdaptivePolicy(DeferredPolicy):
@@ -152,9 +152,10 @@ class AdaptivePolicy(DeferredPolicy):
     def _price(self, residual_mm: float) -> float:
         """The fall in a train's squared residual, in mm², that is worth one TR.
 
-        That fall lowers the scan's RMS in inverse proportion to it, so every repeat buys the same.
-        The price is higher when navigators closely enclose the trains: repeats are then better
-        aimed, and the gain is taken as a shorter scan.
+        It is `_PRICE × threshold × residual × √median(f)`. A given fall lowers the scan's RMS
+        residual in inverse proportion to that residual, so every repeat buys the same fall in RMS.
+        f is larger when navigators closely enclose the trains. Repeats are then better aimed, and
+        the higher price takes that gain as a shorter scan.
         """
         closeness = math.sqrt(_median(self._sorted_shares))
         return _PRICE * self._settings.threshold_mm * residual_mm * closeness

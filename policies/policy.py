@@ -33,8 +33,8 @@ class Train:
     fov: Pose
     weight: float
     watched: bool = False
-    """Whether a camera measured during it. Then `fov` lies to the estimate that judges it as the
-    FOV lay to its worst frame."""
+    """Whether a camera measured during it. If so, `fov` is set so that its score against the
+    estimate that judges the train is that of the train's worst frame."""
 
 
 @dataclass(eq=False, slots=True)
@@ -93,6 +93,11 @@ class PolicySettings(Settings):
     @abstractmethod
     def build(self, plan: ScanPlan) -> Policy:
         """The policy of one scan."""
+
+    @property
+    def threshold_with_margin_mm(self) -> float:
+        """The threshold plus a margin for rounding, so that a step of exactly it is not over it."""
+        return self.threshold_mm + 1e-9
 
     def score_mm(self, a: Pose, b: Pose) -> float:
         """This policy's score between two poses."""

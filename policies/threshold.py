@@ -25,8 +25,7 @@ class ThresholdPolicy(Policy):
         self.follows = {"always": True, "never": False}.get(self.updates)
         self._previous = identity()
         self._score_mm = scorer(self.settings.score, self.settings.radius_mm)
-        # Rounding in the composed poses must not push a step of exactly the threshold over it.
-        self._threshold_mm = self.settings.threshold_mm + 1e-9
+        self._threshold_mm = self.settings.threshold_with_margin_mm
 
     def decide(self, estimate: Estimate, fov: Pose, trains: Sequence[Train]) -> Decision:
         pose, rejected = estimate.pose, []

@@ -31,7 +31,7 @@ class DeferredPolicy(Policy):
 
     @abstractmethod
     def _default_grade(self) -> float:
-        """What a train with no decision is taken to be worth."""
+        """The grade of a train that no estimate has judged."""
 
     def _grade(self, train: Train, grade: float) -> None:
         self._grades[train.index] = grade
@@ -58,8 +58,7 @@ class WorstFirstPolicy(DeferredPolicy):
         super().__init__(plan)
         self.follows, self._previous = settings.updates, identity()
         self._score_mm = settings.score_mm
-        # Rounding in the composed poses must not push a step of exactly the threshold over it.
-        self._threshold_mm = settings.threshold_mm + 1e-9
+        self._threshold_mm = settings.threshold_with_margin_mm
         self._least_mm = self._threshold_mm if settings.threshold_mm else -1
 
     def decide(self, estimate: Estimate, fov: Pose, trains: Sequence[Train]) -> Decision:

@@ -20,6 +20,8 @@ from sequences.protocol import (
     MAX_ECHOES,
     MAX_MATRIX,
     MAX_SHOTS,
+    MAX_TRAIN,
+    Axes,
     Fact,
     ScanProtocol,
     SequenceError,
@@ -45,6 +47,7 @@ Side = Annotated[int, Field(ge=1, le=MAX_MATRIX)]
 Length = Annotated[float, Field(ge=10, le=600)]
 Widening = Annotated[float, Field(ge=1, le=3)]
 Step = Annotated[float, Field(ge=1, le=16)]
+# The keys that only a matrix uses, and those that only 2D uses, with their values when unused.
 _SAMPLING = {
     "matrix": None,
     "acceleration": (1, 1),
@@ -87,7 +90,7 @@ class ConsoleSettings(SequenceSettings):
     """What `ti_ms` is measured to. MPRAGE consoles measure it to the centre of k-space."""
     inversion_ms: float = Field(default=10, ge=0, le=1000)
     """The inversion pulse and its spoiler."""
-    echoes: int = Field(ge=1, le=4096)
+    echoes: int = Field(ge=1, le=MAX_TRAIN)
     """Echoes in a train. For `gre` with a matrix, by default the samples along `train_along`."""
     pack_lines: bool = False
     """Let an MPRAGE's trains hold any `echoes`, in place of one line of k-space each."""
@@ -105,7 +108,7 @@ class ConsoleSettings(SequenceSettings):
     """Samples along readout, phase and partition. Two values make the sequence 2D."""
     fov_mm: Annotated[tuple[Length, ...], _TWO_OR_THREE] = _FOV_MM
     """Field of view along each axis of the matrix, from 10 to 600 mm."""
-    axes: Literal["xyz", "xzy", "yxz", "yzx", "zxy", "zyx"] = "xyz"
+    axes: Axes = "xyz"
     """The patient axes (x right, y front, z up) of readout, phase, and partition or slice."""
     acceleration: tuple[Step, Step] = (1, 1)
     """Undersampling along phase and partition; one number is for phase."""
@@ -250,18 +253,12 @@ class ConsoleSettings(SequenceSettings):
             unused |= _SAMPLING.keys()
         if not (self.pack_lines and self._is_mprage):
             unused.add("pack_lines")
-        if not self.is_2d:
-            unused |= _SLICING.keys()
-        elif self.inversion_slice_mm is None and self.slice_mm:
-            plausible = (
-                self.slice_mm,
-                max(self.slice_mm, min(3 * self.slice_mm, self._nearest_mm)),
-            )
+        unused |= {"shutter", "t2_prep_ms"} if self.is_2d else _SLICING.keys()
+        if self.inversion_slice_mm is None and self.slice_mm:
+            widest_mm = max(self.slice_mm, min(3 * self.slice_mm, self._nearest_mm))
             facts["inversion_slice_mm"] = Fact(
-                self.inversion_thickness_mm, "assumed", "", plausible
+                self.inversion_thickness_mm, "assumed", plausible=(self.slice_mm, widest_mm)
             )
-        if self.is_2d:
-            unused |= {"shutter", "t2_prep_ms"}
         unused |= {
             key for key in ("averages", "contrasts", "oversampling") if self._is_default(key)
         }
@@ -365,7 +362,7 @@ def _one_volume(settings: ConsoleSettings) -> ScanProtocol:
                 f"sequence.ti_ms: the train would start before the inversion ends; "
                 f"it must be at least {shortest_ms:g}"
             )
-    busy_us = (ti_us or 0) + train_us + to_us(settings.t2_prep_ms) * (ti_us is not None)
+    busy_us = train_us if ti_us is None else to_us(settings.t2_prep_ms) + ti_us + train_us
     tr_us = busy_us if settings.tr_ms is None else to_us(settings.tr_ms)
     if tr_us < busy_us and not settings.is_2d:
         raise SequenceError(

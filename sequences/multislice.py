@@ -1,4 +1,4 @@
-"""A multi-slice protocol made from that of one slice, and the mends if its TR is too short."""
+"""A multi-slice protocol made from that of one slice, and the advice if its TR is too short."""
 
 import math
 from dataclasses import replace
@@ -36,9 +36,11 @@ def stack_of(
     if (found := schedule(load, Room())) is None:
         each_ms = (one.train_us + one.inversion_us) / 1000
         with_ti = "" if one.ti_us is None else " with their inversions and TI"
+        *others, last = ways_to_fit(load, Room(), count, concatenations)
+        advice = f"{', '.join(others)}, or {last}" if others else last
         raise SequenceError(
             f"sequence.slices: {slots} slices of {each_ms:g} ms each do not fit{with_ti} in a TR "
-            f"of {one.tr_us / 1000:g} ms; {mends(load, Room(), count, concatenations, 'or ')}"
+            f"of {one.tr_us / 1000:g} ms; {advice}"
         )
     slices = Slices(
         centres_mm=centres_mm,
@@ -81,12 +83,10 @@ def double_inversion(slices: Slices | None) -> list[str]:
     ]
 
 
-def mends(load: Load, room: Room, count: int, concatenations: int, last: str = "") -> str:
-    """The changes of the sequence that each give a schedule. `last` goes before the last."""
+def ways_to_fit(load: Load, room: Room, count: int, concatenations: int) -> list[str]:
+    """The changes to a sequence of `count` slices that would each give a schedule."""
     tr = f"raise tr_ms to {shortest_tr_us(load, room) / 1000:.10g}"
     if not (slots := most_slots(load, room)):
-        return tr
-    return (
-        f"set concatenations: {math.ceil(count / slots)}, use at most {slots * concatenations} "
-        f"slices, {last}{tr}"
-    )
+        return [tr]
+    more = f"set concatenations: {math.ceil(count / slots)}"
+    return [more, f"use at most {slots * concatenations} slices", tr]

@@ -11,7 +11,10 @@ from sequences.slices import Slices
 
 MAX_SHOTS = 20_000
 MAX_ECHOES = 1_000_000
+MAX_TRAIN = 4096
 MAX_MATRIX = 1024
+Floats = NDArray[np.float64]
+Axes = Literal["xyz", "xzy", "yxz", "yzx", "zxy", "zyx"]
 Label = Literal["published", "computed", "assumed", "yours"]
 
 

@@ -1,9 +1,10 @@
 """When each slice's train plays in a TR, so that no inversion, train or navigator overlaps another.
 
 Time counts from the start of the first train, modulo TR. A train at t fills [t, t + train), and its
-inversion [t − TI, t − TI + inversion). Trains are placed in order, each at the first free moment
-that is at least one pitch after the one before. Pitches are tried from the widest down. An even
-schedule is taken if one lies near the widest pitch, and otherwise the widest that works.
+inversion [t − TI, t − TI + inversion). The pitch is the least time from one train's start
+to the next. Trains are placed in order, each at the first free moment that keeps the pitch, and
+pitches are tried from the widest down. A schedule of evenly spaced trains is taken if one lies near
+the widest pitch, and otherwise the widest that works.
 
 Whatever is returned is free of overlaps. The search is not exhaustive, so in a TR that is nearly
 full it may miss a schedule that exists.
@@ -41,7 +42,7 @@ class Load:
 
 @dataclass(frozen=True)
 class Room:
-    """What the navigators ask for. The default asks for nothing."""
+    """The time that navigators need in a TR. The default is for no navigator."""
 
     navigator_us: int = 0
     lead_us: int = 0
@@ -54,7 +55,7 @@ class Room:
     def need_us(self) -> int:
         """The least time from the last train to the next TR's first."""
         after_us = 0 if self.after_delay_us is None else self.after_delay_us + self.navigator_us
-        return self.lead_us + self.navigator_us * self.before + after_us
+        return self.lead_us + (self.navigator_us if self.before else 0) + after_us
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from sequences.protocol import ScanProtocol, to_us
+from sequences.protocol import Floats, ScanProtocol, to_us
 from sequences.relaxation import relaxation
 from sequences.timing import ShotTiming
 from sequences.view_orders import centre_of_k_space
@@ -21,7 +21,6 @@ from sequences.view_orders import centre_of_k_space
 PROTON_DENSITY = {"white": 0.7, "grey": 0.82, "csf": 1.0, "fat": 0.9, "lesion": 0.85}
 """M0 of each tissue (assumed)."""
 Times = NDArray[np.int64]
-Floats = NDArray[np.float64]
 _SHOTS_TO_SETTLE = 12
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from sequences.multislice import load_of, mends
+from sequences.multislice import load_of, ways_to_fit
 from sequences.protocol import FitError, ScanProtocol, to_us
 from sequences.schedule import Room, longest_lead_us, schedule, shortest_tr_us, with_navigators
 from sequences.slices import Slices
@@ -24,7 +24,7 @@ class ShotTiming:
     """
 
     protocol: ScanProtocol
-    """As it is played: the same object, unless slices' trains were moved to make room.
+    """The protocol as it is played: the given one, unless its slices were moved to make room.
 
     Its `tr_us` and `nominal_us` stay nominal, without `inserted_us`.
     """
@@ -88,7 +88,7 @@ def fit_navigator(
     after_delay_us: int = 0,
     stretch: bool = False,
 ) -> ShotTiming:
-    """Place the navigators. What they lack is inserted if `stretch`, or if there is no gap at all.
+    """Place the navigators. Missing time is inserted if `stretch`, or if there is no gap at all.
 
     With no inversion, all the dead time is one gap, and the shot is taken to start with whatever
     comes before the train.
@@ -97,33 +97,32 @@ def fit_navigator(
     if protocol.slices:
         room = room_for(navigator_us, lead_us, placement, after_delay_us)
         return _fit_among_slices(protocol, protocol.slices, room, stretch)
-    need_before_us = (navigator_us + lead_us) * before
-    need_after_us = (after_delay_us + navigator_us) * after
+    need_before_us = navigator_us + lead_us if before else 0
+    need_after_us = after_delay_us + navigator_us if after else 0
     dead_us = protocol.tr_us - protocol.train_us
 
     if protocol.ti_us is None:
         train_start_us = need_before_us
-        room_us = dead_us - need_after_us - navigator_us * before
+        room_us = dead_us - need_after_us - (navigator_us if before else 0)
         gap_us, short_after_us = dead_us, 0
         inserted_us = max(0, lead_us - room_us)
     else:
         gap_before_us = protocol.ti_us - protocol.inversion_us
         gap_after_us = dead_us - protocol.ti_us - to_us(protocol.contrast.t2_prep_ms)
-        short_after_us = max(0, need_after_us - gap_after_us) * after
+        short_after_us = max(0, need_after_us - gap_after_us) if after else 0
         room_us = gap_before_us - navigator_us if before else dead_us - need_after_us
         short_lead_us = max(0, lead_us - room_us)
-        train_start_us = protocol.ti_us + short_lead_us * before
-        inserted_us = (
-            short_lead_us + short_after_us if before else max(short_lead_us, short_after_us)
-        )
-        gap_us = gap_before_us * before + gap_after_us * after
+        if before:
+            train_start_us = protocol.ti_us + short_lead_us
+            inserted_us = short_lead_us + short_after_us
+            gap_us = gap_before_us + gap_after_us if after else gap_before_us
+        else:
+            train_start_us, gap_us = protocol.ti_us, gap_after_us
+            inserted_us = max(short_lead_us, short_after_us)
 
     if inserted_us and gap_us > 0 and not stretch:
-        raise FitError(
-            _why_not(
-                protocol, navigator_us, lead_us, room_us, short_after_us, after_delay_us * after
-            )
-        )
+        delay_us = after_delay_us if after else 0
+        raise FitError(_why_not(protocol, navigator_us, lead_us, room_us, short_after_us, delay_us))
     return ShotTiming(
         protocol=protocol,
         tr_us=protocol.tr_us + inserted_us,
@@ -176,7 +175,8 @@ def _why_not_among_slices(
 ) -> str:
     navigator = f"a navigator of {room.navigator_us / 1000:g} ms"
     place = f"among the {slices.slots} slices in a TR of {protocol.name}"
-    others = mends(load_of(protocol.tr_us, slices), room, slices.count, slices.concatenations)
+    load = load_of(protocol.tr_us, slices)
+    others = ", ".join(ways_to_fit(load, room, slices.count, slices.concatenations))
     if max_lead_us is None:
         return (
             f"navigator.duration_ms: {navigator} does not fit {place}, so no lead time fits; "

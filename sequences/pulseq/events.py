@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sequences.protocol import SequenceError
+from sequences.protocol import Floats, SequenceError
 from sequences.pulseq.extensions import Extensions
-from sequences.pulseq.file import EventTable, Floats, Indices, PulseqFile, damaged
+from sequences.pulseq.file import EventTable, Indices, PulseqFile, damaged
 from sequences.pulseq.gradients import Gradients
 from sequences.pulseq.pulses import RfPulses
 

@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sequences.protocol import SequenceError
-from sequences.pulseq.file import Floats, Indices, PulseqFile, damaged
+from sequences.protocol import Floats, SequenceError
+from sequences.pulseq.file import Indices, PulseqFile, damaged
 
 _KNOWN = {"LABELSET", "LABELINC", "TRIGGERS", "ROTATIONS", "DELAYS", "RF_SHIMS"}
 _LABELS = ("LIN", "PAR", "SLC", "AVG", "REP", "NOISE", "NAV", "REF", "IMA", "ONCE")

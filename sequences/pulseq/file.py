@@ -11,13 +11,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from sequences.protocol import SequenceError
+from sequences.protocol import Floats, SequenceError
 
 MAX_BYTES = 64_000_000
 MAX_BLOCKS = 1_000_000
 MAX_SHAPE_SAMPLES = 20_000_000
 
-Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Sections = dict[str, list[str]]
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from sequences.pulseq.file import Floats, Indices, PulseqFile
+from sequences.protocol import Floats
+from sequences.pulseq.file import Indices, PulseqFile
 
 Corners = tuple[Floats, Floats]
 """A gradient as straight pieces: microseconds from its block's start, and Hz/m."""

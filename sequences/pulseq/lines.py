@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sequences.protocol import MAX_MATRIX, SequenceError
+from sequences.protocol import MAX_MATRIX, Floats, SequenceError
 from sequences.pulseq.events import Events, Readouts
-from sequences.pulseq.file import Floats, Indices, PulseqFile
+from sequences.pulseq.file import Indices, PulseqFile
 from sequences.pulseq.trains import PulseTrains
 
 _SAME_PER_M = 0.5
@@ -72,7 +72,7 @@ def find_encoding(
 
     samples, span = float(np.median(readouts.samples)), float(np.median(travel[:, along]))
     fov_mm = defined_mm[along] or (1000 * samples / span if span > 1 else _FOV_MM)
-    if span > 1:  # Ramp sampling, oversampling and partial echoes all leave k's reach to decide.
+    if span > 1:  # The largest |k| gives the matrix, even with oversampling or a partial echo.
         samples = (
             2 * (np.median(abs(k[..., along]).max(axis=1)) - span / samples / 2) * fov_mm / 1e3
         )

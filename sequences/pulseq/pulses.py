@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sequences.pulseq.file import Floats, Indices, PulseqFile
+from sequences.protocol import Floats
+from sequences.pulseq.file import Indices, PulseqFile
 from sequences.pulseq.gradients import Gradients
 
 Rotation = NDArray[np.complex128]

@@ -7,16 +7,15 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sequences.protocol import MAX_ECHOES, MAX_SHOTS, SequenceError
+from sequences.protocol import MAX_ECHOES, MAX_SHOTS, MAX_TRAIN, Floats, SequenceError
 from sequences.pulseq.events import Events, Readouts, events_of
-from sequences.pulseq.file import Floats, Indices, PulseqFile
+from sequences.pulseq.file import Indices, PulseqFile
 from sequences.pulseq.lines import PhaseEncoding, find_encoding, first_of_each, warm_up_readouts
 from sequences.pulseq.shots import JITTER_US, Shot, find_shot, shared_preparation
 from sequences.pulseq.stack import SliceLayout, find_stack
 from sequences.pulseq.trains import PulseTrains, find_trains, imaging_readouts
 
-MAX_TRAIN = 4096
-_CUT = "; say with sequence.echoes how many excitations lie between two navigators"
+_ADVICE_TO_CUT = "; say with sequence.echoes how many excitations lie between two navigators"
 _PAUSE_US = 50_000
 """Slices that are read once each, with less than this between them, make one train."""
 
@@ -169,7 +168,7 @@ def _as_shots(
     if pairs > read or is_unbroken:
         raise SequenceError(
             f"it excites {count} slices, and they are simulated only if every train reads one of "
-            "them, or all" + (_CUT if is_unbroken else "")
+            "them, or all" + (_ADVICE_TO_CUT if is_unbroken else "")
         )
     return trains, True
 
@@ -201,7 +200,7 @@ def _echo_times(events: Events, readouts: Readouts, trains: PulseTrains) -> tupl
 
 
 def _check_size(shots: int, echoes: int, is_unbroken: bool) -> None:
-    advice = _CUT if is_unbroken else ""
+    advice = _ADVICE_TO_CUT if is_unbroken else ""
     if echoes > MAX_TRAIN:
         raise SequenceError(
             f"it plays {echoes:,} echoes without a pause, and a train may have {MAX_TRAIN:,}"

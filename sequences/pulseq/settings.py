@@ -1,6 +1,7 @@
 """`sequence: {kind: pulseq, path: FILE.seq}`."""
 
 import stat
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,8 +10,8 @@ import numpy as np
 from pydantic import Field, ValidationInfo, field_validator
 
 from sequences.multislice import double_inversion, with_stack
-from sequences.protocol import Fact, ScanProtocol, SequenceError
-from sequences.pulseq.reading import MAX_TRAIN, Reading, read_pulseq
+from sequences.protocol import MAX_TRAIN, Axes, Fact, ScanProtocol, SequenceError
+from sequences.pulseq.reading import Reading, read_pulseq
 from sequences.pulseq.stack import SliceLayout
 from sequences.settings import Angle, SequenceSettings
 from sequences.slices import Slices
@@ -25,7 +26,7 @@ class PulseqSettings(SequenceSettings):
     kind: Literal["pulseq"] = "pulseq"
     path: Path
     """The `.seq` file, in format 1.2 to 1.5."""
-    axes: Literal["xyz", "xzy", "yxz", "yzx", "zxy", "zyx"] | None = None
+    axes: Axes | None = None
     """The patient axes of readout, phase and partition; by default the file's x, y and z."""
     echoes: int | None = Field(default=None, ge=1, le=MAX_TRAIN)
     """Only for gradient echoes with no pause or inversion: excitations between two navigators."""
@@ -92,44 +93,61 @@ class PulseqSettings(SequenceSettings):
         return {key: fact for key, fact in (facts | super().facts()).items() if key not in unused}
 
     def assumptions(self) -> list[str]:
+        return [*super().assumptions(), *self._timing_notes(), *self._signal_notes()]
+
+    def _timing_notes(self) -> Iterator[str]:
+        reading, protocol = self._reading(), self.protocol()
+        own_dummies = reading.shot.dummy_shots
+        if self.dummy_shots is None and protocol.dummy_shots > own_dummies:
+            yield "The file has no dummy shot, so one is added for the reference navigator."
+        if protocol.shots == 1 and not own_dummies:
+            yield "The file is one shot, so its whole length is taken as TR."
+        played_s = (protocol.concatenations * own_dummies + protocol.shots) * protocol.tr_us / 1e6
+        if reading.duration_s > 1.005 * played_s:
+            yield (
+                f"The file plays {reading.duration_s - played_s:.3g} s more before or after its "
+                "shots, which the scan time leaves out."
+            )
+
+    def _signal_notes(self) -> Iterator[str]:
         reading = self._reading()
-        others = reading.shot.preparation.other_pulses
-        varies = reading.readout == "gre" and np.ptp(reading.flips_deg) > 0.5
-        protocol = self.protocol()
-        is_added = self.dummy_shots is None and protocol.dummy_shots > reading.shot.dummy_shots
-        own_trs = protocol.concatenations * reading.shot.dummy_shots + protocol.shots
-        played_s = own_trs * protocol.tr_us / 1e6
-        is_flat = reading.stack is None
-        notes = {
-            "The file has no dummy shot, so one is added for the reference navigator.": is_added,
-            "The file is one shot, so its whole length is taken as TR.": (
-                protocol.shots == 1 and not reading.shot.dummy_shots
-            ),
-            f"The file plays {reading.duration_s - played_s:.3g} s more before or after its shots, "
-            "which the scan time leaves out.": reading.duration_s > 1.005 * played_s,
-            f"A line is acquired up to {reading.acquisitions} times, as in averages or "
-            "repetitions. Its acquisitions share its weight.": reading.acquisitions > 1,
-            "The file uses pTx. Its angles are taken as nominal, with no shim, from the strongest "
-            "channel; flip_deg and refocusing_deg replace them.": reading.is_parallel_transmit,
-            "The file's FOV is oblique, and is simulated along the nearest axes.": (
-                reading.encoding.is_oblique
-            ),
-            f"The navigator keeps clear of {others} more RF pulse{'s' * (others > 1)} in each "
-            "shot, such as fat saturation; their effect on the signal is left out.": others,
-            "The flip angle varies along the train, and its median is used.": (
-                varies and self.flip_deg is None
-            ),
-            "The slices are simulated as one. Preparation pulses between them are left out of the "
-            "signal.": is_flat and reading.slices > 1,
-            "The sequence is 2D. Its lines are weighted as those of a projection of the head, and "
-            "signal lost to motion through a slice is left out.": is_flat
-            and reading.encoding.matrix[2] == 1,
-            "The slices' trains keep the file's times, unless a navigator needs them closer. "
-            "Every concatenation has the times of the fullest, and the dummy shots of the first.": (
-                not is_flat
-            ),
-        }
-        return super().assumptions() + [note for note, holds in notes.items() if holds]
+        if reading.acquisitions > 1:
+            yield (
+                f"A line is acquired up to {reading.acquisitions} times, as in averages or "
+                "repetitions. Its acquisitions share its weight."
+            )
+        if reading.is_parallel_transmit:
+            yield (
+                "The file uses pTx. Its angles are taken as nominal, with no shim, from the "
+                "strongest channel; flip_deg and refocusing_deg replace them."
+            )
+        if reading.encoding.is_oblique:
+            yield "The file's FOV is oblique, and is simulated along the nearest axes."
+        if others := reading.shot.preparation.other_pulses:
+            pulses = "pulse" if others == 1 else "pulses"
+            yield (
+                f"The navigator keeps clear of {others} more RF {pulses} in each shot, such as fat "
+                "saturation; their effect on the signal is left out."
+            )
+        if reading.readout == "gre" and np.ptp(reading.flips_deg) > 0.5 and self.flip_deg is None:
+            yield "The flip angle varies along the train, and its median is used."
+        if reading.stack:
+            yield (
+                "The slices' trains keep the file's times, unless a navigator needs them closer. "
+                "Every concatenation has the times of the fullest, and the dummy shots of the "
+                "first."
+            )
+            return
+        if reading.slices > 1:
+            yield (
+                "The slices are simulated as one. Preparation pulses between them are left out of "
+                "the signal."
+            )
+        if reading.encoding.matrix[2] == 1:
+            yield (
+                "The sequence is 2D. Its lines are weighted as those of a projection of the head, "
+                "and signal lost to motion through a slice is left out."
+            )
 
     def warnings(self) -> list[str]:
         reading = self._reading()
@@ -178,12 +196,13 @@ def _read(path: Path, echoes: int | None, field_t: float, stamp: Stamp) -> Readi
 def _protocol(settings: PulseqSettings, stamp: Stamp) -> ScanProtocol:
     reading = _read(settings.path, settings.echoes, settings.field_t, stamp)
     shot, encoding = reading.shot, reading.encoding
-    gaps = {k: v for k, v in _contrast_keys(reading).items() if getattr(settings, k) is None}
-    # A dummy for a scan that is one unbroken train would be a copy of the whole scan.
-    fewest_dummies = 0 if reading.is_unbroken and len(reading.lines) == 1 else 1
-    if reading.stack and reading.stack.shots == 1:  # So would one for each single-shot slice.
-        fewest_dummies = 0
+    from_file = {k: v for k, v in _contrast_keys(reading).items() if getattr(settings, k) is None}
     dummies = settings.dummy_shots
+    if dummies is None:
+        # A dummy would double a scan that is one unbroken train, or one shot for each slice.
+        is_one_train = reading.is_unbroken and len(reading.lines) == 1
+        is_single_shot = is_one_train or (reading.stack and reading.stack.shots == 1)
+        dummies = shot.dummy_shots if is_single_shot else max(shot.dummy_shots, 1)
     protocol = ScanProtocol(
         name=settings.path.name,
         tr_us=shot.tr_us,
@@ -196,8 +215,8 @@ def _protocol(settings: PulseqSettings, stamp: Stamp) -> ScanProtocol:
         matrix=encoding.matrix,
         fov_mm=encoding.fov_mm,
         axes=settings.axes or encoding.axes,
-        contrast=settings.model_copy(update=gaps).contrast(reading.readout),
-        dummy_shots=max(shot.dummy_shots, fewest_dummies) if dummies is None else dummies,
+        contrast=settings.model_copy(update=from_file).contrast(reading.readout),
+        dummy_shots=dummies,
         acquisitions=reading.acquisitions,
     )
     if reading.stack:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sequences.protocol import SequenceError
+from sequences.protocol import Floats, SequenceError
 from sequences.pulseq.events import Events, Readouts
-from sequences.pulseq.file import Floats, Indices
+from sequences.pulseq.file import Indices
 from sequences.pulseq.pulses import INVERTS_DEG, RfPulses, composed, flip_deg
 from sequences.pulseq.trains import PulseTrains
 
@@ -86,7 +86,7 @@ def find_shot(events: Events, readouts: Readouts, trains: PulseTrains) -> Shot:
     """Raises SequenceError if the shots differ."""
     pulses = events.pulses
     anchors_us = pulses.centre_us[trains.first]
-    dummies_us = pulses.centre_us[trains.lookalikes]
+    dummies_us = pulses.centre_us[trains.dummies]
     ends_us = readouts.centre_us + readouts.duration_us / 2
     read_us = float((ends_us - anchors_us[trains.of(readouts)]).max())
     played_us = max(read_us, float((pulses.centre_us[trains.last] - anchors_us).max()))
@@ -168,8 +168,8 @@ def shared_preparation(pulses: RfPulses, trains: PulseTrains) -> Preparation:
     """The preparation that every train has."""
     if len(trains.first) == 1:
         before = -1
-        if len(trains.lookalikes):
-            before = trains.lookalikes[-1] + trains.last[0] - trains.first[0]
+        if len(trains.dummies):
+            before = trains.dummies[-1] + trains.last[0] - trains.first[0]
         return _find_preparation(pulses, before, trains.first[0])
     # Calibration may come before the first shot, so it is read only as far back as the second.
     count = trains.first[1] - trains.last[0]

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sequences.protocol import SequenceError
+from sequences.protocol import Floats, SequenceError
 from sequences.pulseq.events import Events, Readouts
-from sequences.pulseq.file import Floats, Indices, PulseqFile
+from sequences.pulseq.file import Indices, PulseqFile
 from sequences.pulseq.lines import defined_fov_mm
 from sequences.pulseq.pulses import INVERTS_DEG, RfPulses
 from sequences.pulseq.shots import JITTER_US, MIN_GAP_US, Preparation, Shot, refuse_triggers
@@ -47,9 +47,9 @@ def find_stack(
     slice_of = np.argsort(np.argsort(centres_mm, kind="stable"))[numbers]
     anchors_us = pulses.centre_us[excitations]
     refuse_triggers(events, anchors_us[0], readouts.centre_us[-1])
-    tr_us, in_slot, offsets_us, shot, slot = _rows(anchors_us, slice_of)
+    tr_us, in_slot, offsets_us, shot, slot = _shots_and_slots(anchors_us, slice_of)
 
-    every_first = np.union1d(trains.first, trains.lookalikes)
+    every_first = np.union1d(trains.first, trains.dummies)
     every_last = every_first + int(np.median(trains.last - trains.first))
     every_last[np.searchsorted(every_first, trains.first)] = trains.last
     owner = np.searchsorted(every_first, np.arange(len(pulses.use)), side="right") - 1
@@ -87,7 +87,7 @@ def find_stack(
 
     others = (is_free & ~inverts)[excitations[0] : excitations[-1]].sum()
     preparation = Preparation(to_pulse_us, 0, round(others / max(shot.max(), 1)))
-    dummies = round(len(trains.lookalikes) / (in_slot[0] != EMPTY).sum())
+    dummies = round(len(trains.dummies) / (in_slot[0] != EMPTY).sum())
     return SliceLayout(
         shot=Shot(load.tr_us, ti_us, inversion_us, train_us, first_pulse_us, dummies, preparation),
         centres_mm=np.sort(centres_mm),
@@ -151,7 +151,7 @@ def _geometry(file: PulseqFile, pulses: RfPulses, excitations: Indices) -> tuple
     return (rank - (count - 1) / 2) * spacing_mm, round(width_mm, 3)
 
 
-def _rows(
+def _shots_and_slots(
     anchors_us: Floats, slice_of: Indices
 ) -> tuple[float, Indices, Indices, Indices, Indices]:
     """TR, the slice in each slot, the slots' offsets, and each train's shot and slot.
@@ -233,15 +233,15 @@ def _own_inversions(
 def _spans_us(busy_us: Floats, firsts_us: Floats, lasts_us: Floats) -> Floats:
     """(n, 2): each train or inversion with the spoilers and saturation around it.
 
-    Two of them part at the longest pause between them, or else where the second one's block starts.
+    The boundary of two is the longest pause between them, or else the start of the second's block.
     """
     block = np.searchsorted(busy_us[:, 0], firsts_us, side="right") - 1
     pauses_us = np.append(busy_us[1:, 0] - busy_us[:-1, 1], np.inf)
     pauses_us[pauses_us < MIN_GAP_US] = 0
     last_block = np.searchsorted(busy_us[:, 0], lasts_us, side="right") - 1
-    partings = [
+    boundaries = [
         high - 1 - int(pauses_us[low:high][::-1].argmax()) if high > low else high - 1
         for low, high in zip(last_block, [*block[1:], len(busy_us)], strict=True)
     ]
-    before = np.array([block[0] - 1, *partings[:-1]])
-    return np.column_stack([busy_us[before + 1, 0], busy_us[partings, 1]])
+    before = np.array([block[0] - 1, *boundaries[:-1]])
+    return np.column_stack([busy_us[before + 1, 0], busy_us[boundaries, 1]])

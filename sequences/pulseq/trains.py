@@ -9,9 +9,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from sequences.protocol import SequenceError
+from sequences.protocol import Floats, SequenceError
 from sequences.pulseq.events import Events, Readouts
-from sequences.pulseq.file import Floats, Indices
+from sequences.pulseq.file import Indices
 from sequences.pulseq.pulses import RfPulses
 
 _PREPARING = ("inversion", "saturation", "preparation")
@@ -31,8 +31,8 @@ class PulseTrains:
     """The pulses that make the echoes of the longest train, whether or not they are read."""
     flips_deg: Floats
     """Their angles."""
-    lookalikes: Indices
-    """Pulses before the first train that start a train like these, with no imaging readout."""
+    dummies: Indices
+    """The first pulse of each earlier train that is like these but has no imaging readout."""
 
     def of(self, readouts: Readouts) -> Indices:
         """Each readout's train."""
@@ -49,7 +49,7 @@ class PulseTrains:
         """One run of excitations, or trains of one excitation each, as trains of `count`."""
         excitations, flips_deg = self.echo_pulses, self.flips_deg
         if len(self.first) > 1:
-            excitations = np.r_[self.lookalikes + self.last[0] - self.first[0], self.last]
+            excitations = np.r_[self.dummies + self.last[0] - self.first[0], self.last]
             flips_deg = np.resize(flips_deg, len(excitations))
         start, end = np.searchsorted(excitations, readouts.pulse[[0, -1]])
         played = excitations[start : end + 1]
@@ -59,7 +59,7 @@ class PulseTrains:
             last=np.append(played[count - 1 : -1 : count], played[-1]),
             echo_pulses=played[:count],
             flips_deg=flips_deg[start : end + 1][:count],
-            lookalikes=excitations[start % count : start : count],
+            dummies=excitations[start % count : start : count],
         )
 
 
@@ -110,12 +110,12 @@ def _with_unread_shots(pulses: RfPulses, trains: PulseTrains) -> PulseTrains:
     periods_us = np.diff(pulses.centre_us[trains.first])
     usual_us = np.quantile(periods_us, 0.5, method="lower") if len(periods_us) else 0
     has_room = np.r_[False, periods_us > 1.5 * usual_us, False]
-    unread = trains.lookalikes[has_room[np.searchsorted(trains.first, trains.lookalikes)]]
+    unread = trains.dummies[has_room[np.searchsorted(trains.first, trains.dummies)]]
     return replace(
         trains,
         first=np.union1d(trains.first, unread),
         last=np.union1d(trains.last, unread + (trains.last - trains.first).min()),
-        lookalikes=trains.lookalikes[trains.lookalikes < trains.first[0]],
+        dummies=trains.dummies[trains.dummies < trains.first[0]],
     )
 
 

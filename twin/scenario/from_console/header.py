@@ -99,7 +99,7 @@ def encoding_directions(header: ProtocolHeader) -> tuple[Floats, bool | None] | 
 
 
 def nearest_order(vectors: Floats) -> list[int]:
-    """For each of three vectors, another of the three coordinates: the one it lies nearest to."""
+    """The coordinate axis that each of three vectors lies nearest to, with no axis used twice."""
     from scipy.optimize import linear_sum_assignment
 
     return [int(axis) for axis in linear_sum_assignment(abs(vectors), maximize=True)[1]]

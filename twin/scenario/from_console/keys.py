@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sequences.console import FILL_IN
+from sequences.protocol import MAX_MATRIX, MAX_TRAIN
 from twin.scenario.from_console.header import ProtocolHeader, Stated
 
 _LONGEST_MS = 60_000
@@ -54,12 +55,12 @@ def _asked(key: str, hint: str = "", value: Any = FILL_IN) -> Entry:
     return Entry(key, value, f"fill in: {_ON_CONSOLE[key]}{hint}")
 
 
-def _read(key: str, value: Any, *fields: str) -> Entry:
+def _from_file(key: str, value: Any, *fields: str) -> Entry:
     return Entry(key, value, f"from the file: {', '.join(dict.fromkeys(fields))}")
 
 
 def _stated(key: str, stated: Stated | None, hint: str = "") -> Entry:
-    return _read(key, stated.value, stated.field) if stated else _asked(key, hint)
+    return _from_file(key, stated.value, stated.field) if stated else _asked(key, hint)
 
 
 def _assumed(key: str, value: Any, note: str) -> Entry:
@@ -87,7 +88,7 @@ def sequence_entries(header: ProtocolHeader) -> list[Entry]:
     readout = readout_of(header)
     kinds = [name for name in ("ScanningSequence", "EchoPulseSequence") if name in header.fields]
     return [
-        _read("readout", readout, *kinds) if readout else _asked("readout"),
+        _from_file("readout", readout, *kinds) if readout else _asked("readout"),
         _stated("field_t", header.number("MagneticFieldStrength", most=30)),
         *_timing(header, readout),
         *_train(header, readout),
@@ -104,7 +105,9 @@ def _time(header: ProtocolHeader, *names: str) -> Stated | None:
 def _inversion(header: ProtocolHeader) -> tuple[Stated | None, bool]:
     """TI if it is stated, and whether there may be an inversion."""
     has_prepulse = "INV" in header.words("PrepulseType")
-    ti = _time(header, "InversionTime", *["PrepulseDelay"] * has_prepulse)
+    ti = _time(header, "InversionTime")
+    if has_prepulse and not ti:
+        ti = _time(header, "PrepulseDelay")
     words = header.words("ScanningSequence", "ScanOptions")
     is_prepared = "MP" in header.words("SequenceVariant") and readout_of(header) != "tse"
     is_named = "IR" in words or "YES" in header.words("InversionRecovery")
@@ -113,7 +116,7 @@ def _inversion(header: ProtocolHeader) -> tuple[Stated | None, bool]:
 
 
 def _timing(header: ProtocolHeader, readout: str | None) -> Iterator[Entry]:
-    """RepetitionTime is a Siemens MPRAGE's shot, but a Philips or GE one's excitation."""
+    """An MPRAGE's RepetitionTime is between shots on Siemens, and excitations on Philips or GE."""
     ti, inverts = _inversion(header)
     repetition = _time(header, "RepetitionTime")
     shot = _time(header, "RepetitionTimePreparation", "RepetitionTimeInversion") or repetition
@@ -148,17 +151,17 @@ def _unusable(header: ProtocolHeader, name: str) -> str:
 
 
 def _train(header: ProtocolHeader, readout: str | None) -> Iterator[Entry]:
-    length = header.number("TurboFactor", "EchoTrainLength", most=4096)
+    length = header.number("TurboFactor", "EchoTrainLength", most=MAX_TRAIN)
     flip = header.number("FlipAngle", most=180)
     contrasts = header.number("Contrasts", most=32)
     if readout != "gre":
-        has_more = contrasts.value > 1 if contrasts else bool(header.number("EchoNumber"))
-        has_more |= not contrasts and header.value("EchoNumbers") > 1
+        is_later_echo = header.value("EchoNumber") > 0 or header.value("EchoNumbers") > 1
+        is_multi_contrast = contrasts.value > 1 if contrasts else is_later_echo
         # Only Siemens's own turbo factor is known to count the echoes of one contrast.
-        is_of_one = not has_more or header.vendor == "Siemens"
+        counts_one_contrast = not is_multi_contrast or header.vendor == "Siemens"
         hint = f"; EchoTrainLength is {length.value:g}" if length else ""
-        yield _stated("echoes", length if is_of_one else None, hint)
-        if has_more:
+        yield _stated("echoes", length if counts_one_contrast else None, hint)
+        if is_multi_contrast:
             yield _stated("contrasts", contrasts)
         if flip and flip.value != 90 and is_2d(header):  # Philips gives the excitation's 90.
             yield _stated("refocusing_deg", flip)
@@ -174,7 +177,7 @@ def _train(header: ProtocolHeader, readout: str | None) -> Iterator[Entry]:
             yield _stated("flip_deg", flip)
     order = header.words("RectilinearPhaseEncodeReordering")
     if named := order & {"LINEAR", "CENTRIC"}:
-        yield _read("view_order", named.pop().lower(), "RectilinearPhaseEncodeReordering")
+        yield _from_file("view_order", named.pop().lower(), "RectilinearPhaseEncodeReordering")
     else:
         yield _assumed("view_order", "linear", "or centric (Philips: low-high), or radial")
 
@@ -207,18 +210,19 @@ def _oversampling(header: ProtocolHeader) -> Iterator[Entry]:
     """Siemens counts the oversampled partitions. Philips oversamples them unless told not to."""
     phase, named = _phase_oversampling(header), header.words("OversamplingPhase")
     is_3d = is_2d(header) is False
-    counts_all = header.vendor == "Siemens" and header.number("PhaseEncodingStepsOutOfPlane")
-    along = phase.value if phase else FILL_IN if "2D" in named and header.vendor != "Siemens" else 1
-    if is_3d and not counts_all and ("3D" in named or (header.vendor == "Philips" and not named)):
+    is_counted = header.vendor == "Siemens" and header.number("PhaseEncodingStepsOutOfPlane")
+    unstated = FILL_IN if "2D" in named and header.vendor != "Siemens" else 1
+    along = phase.value if phase else unstated
+    if is_3d and not is_counted and ("3D" in named or (header.vendor == "Philips" and not named)):
         yield _asked("oversampling", value=[along, FILL_IN])
     elif phase or along == FILL_IN:
         yield _stated("oversampling", phase)
-    elif is_3d and not counts_all and not named:
+    elif is_3d and not is_counted and not named:
         yield _assumed("oversampling", [1, 1], _ON_CONSOLE["oversampling"])
 
 
 def _space(header: ProtocolHeader) -> Iterator[Entry]:
-    image, flat = header.image, is_2d(header)
+    image, two_d = header.image, is_2d(header)
     thickness = header.number("SliceThickness", most=600)
     spacing, slices = header.number("SpacingBetweenSlices", most=600), header.number("Slices")
     read = header.number("BaseResolution", "FrequencyEncodingSteps")
@@ -235,11 +239,11 @@ def _space(header: ProtocolHeader) -> Iterator[Entry]:
             read_mm, phase_mm = read_mm / max(share, 1), phase_mm * min(share, 1)
         fov = [Stated(read_mm, image.source), Stated(phase_mm, image.source)]
     matrix = [read, phase]
-    if flat is None:
+    if two_d is None:
         yield _asked("matrix", ". In 2D, add slices, slice_mm, slice_gap_mm and concatenations")
         yield _asked("fov_mm")
         return
-    if not flat:
+    if not two_d:
         step, partitions = spacing or thickness, header.number("PhaseEncodingStepsOutOfPlane")
         depth = slices and step and Stated(slices.value * step.value, slices.field)
         acquired_mm = max(one.value for one in (step, thickness) if one) if step else 0
@@ -248,34 +252,41 @@ def _space(header: ProtocolHeader) -> Iterator[Entry]:
         if partitions and partitions.value * acquired_mm > (depth.value if depth else 0):
             depth = Stated(partitions.value * acquired_mm, partitions.field)
         matrix, fov = [*matrix, partitions], [*fov, depth]
-    yield _row("matrix", matrix, 0)
-    yield _row("fov_mm", fov, 1)
+    yield _listed("matrix", matrix, 0)
+    yield _listed("fov_mm", fov, 1)
     if image and image.axes:
-        yield _read("axes", image.axes, image.source)
+        yield _from_file("axes", image.axes, image.source)
     else:
         yield _assumed(
             "axes", "xyz", "the patient axes of readout, phase and slice; zyx is sagittal"
         )
-    if flat:
-        yield _stated("slices", slices)
-        yield _stated("slice_mm", thickness)
-        if spacing and thickness:
-            gap_mm = round(spacing.value - thickness.value, 2) + 0
-            yield _read("slice_gap_mm", gap_mm, f"{spacing.field} − {thickness.field}")
-        else:
-            yield _asked("slice_gap_mm")
-        yield _stated("concatenations", header.number("Concatenations"))
-        if order := header.words("SliceOrder") & {"ASCENDING", "DESCENDING", "INTERLEAVED"}:
-            yield _read("slice_order", order.pop().lower(), header.sources["SliceOrder"])
-        else:
-            yield _assumed("slice_order", "interleaved", "or ascending, or descending")
+    if two_d:
+        yield from _slicing(header, slices, thickness, spacing)
 
 
-def _row(key: str, parts: list[Stated | None], digits: int) -> Entry:
+def _slicing(
+    header: ProtocolHeader, slices: Stated | None, thickness: Stated | None, spacing: Stated | None
+) -> Iterator[Entry]:
+    yield _stated("slices", slices)
+    yield _stated("slice_mm", thickness)
+    if spacing and thickness:
+        gap_mm = round(spacing.value - thickness.value, 2) + 0  # Adding zero turns -0.0 into 0.0.
+        yield _from_file("slice_gap_mm", gap_mm, f"{spacing.field} − {thickness.field}")
+    else:
+        yield _asked("slice_gap_mm")
+    yield _stated("concatenations", header.number("Concatenations"))
+    if order := header.words("SliceOrder") & {"ASCENDING", "DESCENDING", "INTERLEAVED"}:
+        yield _from_file("slice_order", order.pop().lower(), header.sources["SliceOrder"])
+    else:
+        yield _assumed("slice_order", "interleaved", "or ascending, or descending")
+
+
+def _listed(key: str, parts: list[Stated | None], digits: int) -> Entry:
+    """A key whose value is a list, with FILL_IN for each part that is not stated."""
     values = [round(float(part.value), digits) if part else FILL_IN for part in parts]
     if FILL_IN in values:
         return _asked(key, value=values)
-    return _read(key, values, *(part.field for part in parts if part))
+    return _from_file(key, values, *(part.field for part in parts if part))
 
 
 def _sampling(header: ProtocolHeader, readout: str | None) -> Iterator[Entry]:
@@ -285,22 +296,22 @@ def _sampling(header: ProtocolHeader, readout: str | None) -> Iterator[Entry]:
     if not in_plane and "NO" in header.words("ParallelAcquisition"):
         in_plane = Stated(1, "ParallelAcquisition")
     if across and across.value > 1 and not is_2d(header):
-        yield _row("acceleration", [in_plane, across], 3)
+        yield _listed("acceleration", [in_plane, across], 3)
     else:
         across = None
         yield _stated("acceleration", in_plane)
     if across or not in_plane or in_plane.value > 1:
         if "SEPARATE" in header.words("ReferenceScan"):
-            yield _read("calibration_lines", 0, header.sources["ReferenceScan"])
+            yield _from_file("calibration_lines", 0, header.sources["ReferenceScan"])
         elif header.vendor == "Philips":
             yield Entry("calibration_lines", 0, "SENSE has a reference scan of its own")
         else:
-            yield _stated("calibration_lines", header.number("RefLinesPE", most=1024))
+            yield _stated("calibration_lines", header.number("RefLinesPE", most=MAX_MATRIX))
     yield from _partial_fourier(header)
     coverage = header.words("CoverageOfKSpace") & {"FULL", "CYLINDRICAL", "ELLIPSOIDAL"}
     if is_2d(header) is False and coverage:
         shutter = "none" if "FULL" in coverage else "elliptical"
-        yield _read("shutter", shutter, header.sources["CoverageOfKSpace"])
+        yield _from_file("shutter", shutter, header.sources["CoverageOfKSpace"])
     elif is_2d(header) is False and readout == "tse":
         yield _asked("shutter")
     averages = header.number("NumberOfAverages", most=64)
@@ -319,7 +330,7 @@ def _partial_fourier(header: ProtocolHeader) -> Iterator[Entry]:
         "YES" in header.words("PartialFourier", "PartialFourierEnabled")
         and "FREQUENCY" not in header.words("PartialFourierDirection")
     )
-    # Siemens's "allowed" is stated as 1. The first echoes are dropped, and the steps show it.
+    # Siemens states its setting "allowed" as 1. It drops the first echoes, which the steps show.
     steps, lines = header.number("PhaseEncodingSteps"), _phase_lines(header)
     is_allowed = is_flagged and header.vendor == "Siemens" and "TurboFactor" not in header.fields
     if is_allowed and (not phase or phase.value == 1) and steps and lines:
@@ -329,7 +340,7 @@ def _partial_fourier(header: ProtocolHeader) -> Iterator[Entry]:
     if is_flagged and not phase:
         yield _asked("partial_fourier")
     elif across and across.value < 1 and not is_2d(header):
-        yield _row("partial_fourier", [phase or Stated(1, across.field), across], 3)
+        yield _listed("partial_fourier", [phase or Stated(1, across.field), across], 3)
     elif phase and not across and is_2d(header) is False:
         comment = f"from the file: {phase.field}; assumed: the second, along the partitions"
         yield Entry("partial_fourier", [phase.value, 1], comment)
