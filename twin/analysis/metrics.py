@@ -27,7 +27,11 @@ def rms(values: Floats) -> float:
 
 
 def _assigned(record: ScanRecord) -> tuple[Pose, Integers]:
-    """Poses (n, 4, 4), and each echo's row among them as (trains, echoes or 1)."""
+    """Where the reconstruction takes the head to be: (n, 4, 4) poses, and each echo's row in them.
+
+    That is the FOV, or under retrospective correction the estimates, interpolated to each echo.
+    The rows have the shape (trains, echoes or 1).
+    """
     if not record.corrected_axes:
         return record.fov.pose, record.fov_rows()
     poses = record.between_navigators(record.navigators.estimate, record.echo_times_us())
@@ -40,16 +44,13 @@ def _assigned(record: ScanRecord) -> tuple[Pose, Integers]:
 
 
 def assigned_poses(record: ScanRecord) -> Pose:
-    """Where the reconstruction takes the head to be, as (trains, echoes or 1, 4, 4).
-
-    That is the FOV, or under retrospective correction the estimates, interpolated to each echo.
-    """
+    """The assigned pose at each echo, as (trains, echoes or 1, 4, 4)."""
     poses, rows = _assigned(record)
     return poses[rows]
 
 
 def residuals_mm(record: ScanRecord) -> Floats:
-    """(trains, echoes): the score between the assigned pose and the true one, dummies and all."""
+    """(trains, echoes): the score between the assigned pose and the true one, dummies included."""
     every = np.arange(len(record.trains.shot))
     return _scores_mm(*_assigned(record), planes_of(record.trains.head), every)
 
@@ -69,10 +70,10 @@ def weighted_residual_mm(record: ScanRecord) -> float:
 
 
 def budget_steps(record: ScanRecord) -> tuple[dict[str, tuple[Pose, Pose]], Integers]:
-    """The way from each assigned pose to the head as it was then, in steps from A to B.
+    """Each term of the budget as two arrays of poses (A, B), and each echo's row in them.
 
-    The factors `inv(A) B`, in this order, and last `in_train` from there to the head at the echo,
-    compose to the residual. With the steps come each echo's row among their poses.
+    The terms form a chain from the assigned pose to the head at the time of the FOV's update. Their
+    factors `inv(A) B`, followed by `in_train` from there to the echo, multiply to the residual.
     """
     fov, (assigned, rows) = record.fov, _assigned(record)
     if record.corrected_axes:

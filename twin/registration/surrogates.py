@@ -61,7 +61,7 @@ Gains = Gain | tuple[Gain, Gain, Gain, Gain, Gain, Gain]
 Spreads = Spread | tuple[Spread, Spread, Spread]
 
 _NOISE_MM, _NOISE_DEG = 0.03, 0.02
-"""The one that is not stated, beside one that is."""
+"""The default of either noise, when only the other is stated."""
 
 
 class StatisticalSettings(SurrogateSettings):
@@ -137,17 +137,17 @@ class StatisticalRegistration(IdealRegistration):
         by_pose = np.zeros((6, 6))
         if settings.error_per_mm:  # From a stream of its own, so that the noise stays paired.
             by_pose = settings.error_per_mm * _PER_MM * rng.spawn(1)[0].standard_normal((6, 6))
-        drift = _six(settings.drift_mm_per_min or 0, 0) / 60e6
+        drift = _six(settings.drift_mm_per_min or 0, 0) / 60e6  # In a microsecond.
         errors = after = np.column_stack([gain, bias, drift, noise, by_pose])
-        if more := settings.bias_after_train:
+        if extra_bias := settings.bias_after_train:
             after = errors.copy()
-            after[:, 1] += _six(more[:3], more[3:])
+            after[:, 1] += _six(extra_bias[:3], extra_bias[3:])
         rate, rate_after = settings.failure_rate or 0, settings.failure_rate_after_train
         spread_after = 1.0 if settings.noise_after_train is None else settings.noise_after_train
         self._before = rate, 1.0, errors
         self._after = rate if rate_after is None else rate_after, spread_after, after
-        self._by_place = self._before[:2] != self._after[:2] or after is not errors
-        self._by_history = bool(settings.error_per_mm or drift.any())
+        self._depends_on_placement = self._before[:2] != self._after[:2] or after is not errors
+        self._depends_on_head_or_time = bool(settings.error_per_mm or drift.any())
         self._growth = settings.noise_growth_per_mm or 0.0
         self._capture_mm = settings.capture_mm or math.inf
         self._reference_us = 0
@@ -158,12 +158,12 @@ class StatisticalRegistration(IdealRegistration):
 
     def register(self, navigator: Navigator) -> Result:
         draws = self._rng.standard_normal(6)
-        is_after = self._by_place and navigator.follows_train()
+        is_after = self._depends_on_placement and navigator.follows_train()
         failure_rate, spread, errors = self._after if is_after else self._before
         if self._rng.random() < failure_rate:
             return Result(None, "drawn at failure_rate")
         pose, head, since_us = navigator.true_pose(), _AT_REFERENCE, 0
-        if self._by_history:
+        if self._depends_on_head_or_time:
             head, since_us = navigator.head, navigator.start_us - self._reference_us
         size_mm = _add_errors(pose, head, since_us, errors, draws, spread, self._growth)
         return Result(None, "beyond capture_mm") if size_mm > self._capture_mm else Result(pose)
@@ -186,10 +186,13 @@ def _add_errors(
     spread: float,
     growth: float,
 ) -> float:
-    """`v ← g v + b + d t + spread √(1 + (growth s)²) N z + M h`; it returns the score s of v.
+    """Add the errors to `pose` in place, and return the score s that it had, in mm.
 
-    v is the translation and rotation vector of `pose`, and h that of `head`. The columns of
-    `errors` are the gains g, the biases b, the drifts d, and the matrices N and M; z is normal.
+        v ← g v + b + d t + spread √(1 + (growth s)²) N z + M h
+
+    v is the translation and rotation vector of `pose`, h is that of `head`, t is `since_us`, and z
+    holds the standard normal `draws`. The columns of `errors` are the gains g, the biases b, the
+    drifts d, and the 6 × 6 matrices N and M.
     """
     six, far, poses = np.empty((1, 6)), np.empty((1, 6)), pose.reshape(1, 4, 4)
     fill_vectors(poses, six)
@@ -212,7 +215,8 @@ def _six(mm: float | tuple[float, ...], deg: float | tuple[float, ...]) -> Float
     return six
 
 
-# Tables 5 and 6, in their own order: rotations about x, y, z in degrees, then translations in mm.
+# Olausson (2022), Tables 5 and 6: seven poses as the scanner's registration and two networks found
+# them. Columns are in the tables' order: rotations about x, y, z in degrees, translations in mm.
 SCANNER = np.array(
     [
         [-0.9611, -0.0620, -0.4982, 0.9349, -0.2397, 4.6859],
@@ -249,7 +253,7 @@ SUBTRACTION = np.array(
 
 
 def in_our_axes(table: Floats) -> Floats:
-    """Translations first. The tables' x is foot-head, y left-right and z front-back."""
+    """A table as x y z rx ry rz of the twin. Its x is foot-head, y left-right and z front-back."""
     return table[:, [4, 5, 3, 1, 2, 0]]
 
 

@@ -26,7 +26,7 @@ class MovingHead:
 
     def __init__(self, motion: Motion, reference_s: Floats) -> None:
         self._motion = motion
-        self._to_reference = invert(mean_pose(self._asked(reference_s)))
+        self._to_reference = invert(mean_pose(self._checked_poses(reference_s)))
 
     def at(self, times_us: NDArray[np.int64]) -> Pose:
         """Poses at these times, in their shape."""
@@ -38,16 +38,16 @@ class MovingHead:
             return self._motion.poses_from(times_s, self._to_reference)
         planes = np.empty((4, 4, len(times_s)))
         for first in range(0, len(times_s), _POSES_IN_CACHE):
-            some = self._asked(times_s[first : first + _POSES_IN_CACHE])
+            some = self._checked_poses(times_s[first : first + _POSES_IN_CACHE])
             _compose(np.ascontiguousarray(some), self._to_reference, planes, first)
         return poses_in(planes)
 
     def means(self, times_s: Floats) -> Pose:
         """The mean pose over each row of times."""
-        poses = self._asked(times_s.ravel()).reshape(*times_s.shape, 4, 4)
+        poses = self._checked_poses(times_s.ravel()).reshape(*times_s.shape, 4, 4)
         return mean_poses(poses) @ self._to_reference
 
-    def _asked(self, times_s: Floats) -> Pose:
+    def _checked_poses(self, times_s: Floats) -> Pose:
         poses = np.asarray(self._motion.poses(times_s), dtype=np.float64)
         if isinstance(self._motion, SummedMotion):
             return poses
@@ -61,7 +61,7 @@ class MovingHead:
 
 @compiled(fastmath={"contract"})
 def _compose(poses: Pose, right: Pose, planes: Floats, first: int) -> None:
-    """The planes of `poses @ right`, for which BLAS takes several times as long."""
+    """Write `poses @ right` into `planes` from `first` on. BLAS takes several times as long."""
     for i in range(4):
         for j in range(4):
             a, b, c, d = right[0, j], right[1, j], right[2, j], right[3, j]

@@ -38,7 +38,7 @@ class Role(IntEnum):
     AFTER = 2
     CLOSING = 3
     FRAME = 4
-    """No navigator, but a frame of a tracker outside the sequence."""
+    """The row is a frame of a tracker outside the sequence."""
 
 
 class Outcome(IntEnum):
@@ -73,6 +73,11 @@ class Navigators:
     estimate: Pose
     """NaN where there is none."""
 
+    @property
+    def are_frames(self) -> bool:
+        """Whether the rows come from outside the sequence, so that no navigator was played."""
+        return bool(self.role[0] == Role.FRAME)
+
 
 @dataclass(frozen=True, eq=False)
 class FrameSteps:
@@ -95,8 +100,10 @@ class Trains:
     shot_start_us: Integers
     start_us: Integers
     verdict_us: Integers
+    """When the policy decided on the train."""
     repeat: Flags
     condemned: Flags
+    """Whether the policy rejected it, so that its shot was played again."""
     kept: Flags
     newest_estimate: Integers
     fov: Pose
@@ -179,7 +186,7 @@ class ScanRecord:
     @property
     def has_navigators(self) -> bool:
         """Whether navigators were played. If not, `navigators` holds frames."""
-        return bool(self.navigators.role[0] != Role.FRAME)
+        return not self.navigators.are_frames
 
     @property
     def has_frames(self) -> bool:
@@ -188,9 +195,11 @@ class ScanRecord:
 
     def cap_reached_us(self) -> list[int]:
         """When the last allowed repeat was played, in each concatenation that had all of them."""
+        if not self.policy_repeats:
+            return []
         trains, times_us = self.trains, []
         count = int(trains.concatenation[-1]) + 1
-        for index in range(count * self.policy_repeats):
+        for index in range(count):
             repeats = np.flatnonzero(trains.repeat & (trains.concatenation <= index))
             if len(repeats) == cap_so_far(self.max_repeats, index, count):
                 times_us.append(int(trains.start_us[repeats[-1]]) if len(repeats) else 0)

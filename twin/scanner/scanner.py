@@ -18,9 +18,9 @@ from twin.errors import RunError
 from twin.scanner.moving_head import MovingHead
 from twin.scanner.record import (
     NEVER,
+    NO_POSES,
     FovTimeline,
     Integers,
-    Role,
     ScanRecord,
     Shots,
     SliceTrains,
@@ -40,7 +40,7 @@ LOST_MM = 100.0
 _BORE_MM = 1000.0
 _FAILURES_THAT_END_A_SCAN = 3
 _MOTION_SAMPLES = 2000
-_NONE = np.empty(0, np.int64)
+_NO_TIMELINE = Timeline(np.empty(0, np.int64), NO_POSES)
 
 
 @dataclass
@@ -59,8 +59,10 @@ class Scanner:
     def __post_init__(self) -> None:
         self.env = simpy.Environment(0)
         self._score_mm = scorer()
-        is_ours = type(self.policy).__module__.startswith("policies.")
-        self._decide = self.policy.decide if is_ours else partial(_checked_decision, self.policy)
+        is_built_in = type(self.policy).__module__.startswith("policies.")
+        self._decide = (
+            self.policy.decide if is_built_in else partial(_checked_decision, self.policy)
+        )
         self._queue = ShotQueue(self.plan, self.policy, self.timing.train_us)
         self._fov = identity()
         self._updates: list[tuple[int, Pose]] = []
@@ -68,7 +70,7 @@ class Scanner:
         self._applied: list[tuple[int, Pose, int]] = []
         """Each time that a train took the FOV, with that FOV and the newest estimate's index."""
         self._applied_within: list[tuple[Integers, Pose, Integers]] = []
-        """The same within the trains, in blocks."""
+        """The same for the updates within the trains, in blocks."""
         self.is_lost = False
         self._lost_us = NEVER
         self._failures_in_a_row = 0
@@ -98,10 +100,14 @@ class Scanner:
                     self.progress(queue.shots_begun, self.protocol.shots)
 
     def _shot(self, is_dummy: bool) -> Process:
-        """One TR: | inversion, tracker | train | tracker, recovery |
+        """Play one TR. In a 3D scan that is
 
-        Among slices the next shot's first part ends the TR, so no closing navigator is needed:
-        | a train for each slice | tracker | tracker |
+            | inversion, tracker | train | tracker, recovery |
+
+        A multi-slice TR starts with its trains, and ends with the next shot's lead-in, so it needs
+        no closing navigator:
+
+            | a train for each slice | tracker after them | tracker before the next |
         """
         timing, tracker, queue = self.timing, self.tracker, self._queue
         start_us, has_slices = self._shot_end_us, self.protocol.slices is not None
@@ -121,6 +127,7 @@ class Scanner:
         self._shot_end_us = train_us + timing.tr_us - timing.train_start_us
         if tracker.plays_after_train or not (queue.shots_left or has_slices):
             yield self.until(train_us + timing.train_us)
+            # A decision during the train may have queued a repeat.
             is_last = not (queue.shots_left or has_slices)
             yield from tracker.after_train(is_dummy, is_last, queue.can_repeat)
             self._shot_end_us = max(self._shot_end_us, int(self.env.now))
@@ -130,7 +137,7 @@ class Scanner:
             yield self.until(self._shot_end_us)
 
     def _lead_in(self) -> simpy.Event:
-        """The next shot up to its train."""
+        """Start the next shot. The event fires when its train is due."""
         self.tracker.start_shot(self._shot_end_us)
         return self.until(self._shot_end_us + self.timing.train_start_us)
 
@@ -184,9 +191,12 @@ class Scanner:
             queue.reject(train)
 
     def _why_so_long(self) -> str:
+        """What has added most to the scan's time, and the keys that would shorten it."""
         played, timing = self._queue.played, self.timing
         repeats = sum(train.repeat for train in played)
-        planned = min(len(played), self.protocol.dummy_shots + self._queue.shots_begun)
+        concatenations = played[-1].concatenation + 1 if played else 0
+        dummies = concatenations * self.protocol.dummy_shots
+        planned = min(len(played) - repeats, dummies + self._queue.shots_begun)
         causes_us = {
             f"its {repeats:,} repeats add most, so lower policy.max_repeats or raise "
             "policy.threshold_mm": repeats * timing.tr_us,
@@ -201,12 +211,16 @@ class Scanner:
     def record(self, weights: Floats, for_plots: bool = False) -> ScanRecord:
         """The scan that has run. `weights` holds each echo's k-space weight.
 
-        The motion between the trains is sampled only `for_plots`.
+        No metric reads the record's `motion` and `updates`, so they are empty unless `for_plots`.
         """
         protocol, played, end_us = self.protocol, self._queue.played, int(self.env.now)
         fov, navigators = self._timeline(), self.tracker.table()
         starts = slice(None, None, len(fov.time_us) // len(played))
-        samples_us = np.linspace(0, end_us, _MOTION_SAMPLES, dtype=np.int64) if for_plots else _NONE
+        motion = updates = _NO_TIMELINE
+        if for_plots:
+            samples_us = np.linspace(0, end_us, _MOTION_SAMPLES, dtype=np.int64)
+            motion = Timeline(samples_us, self.head.at(samples_us))
+            updates = _changes(fov) if navigators.are_frames else self._set_fovs()
         return ScanRecord(
             navigators=navigators,
             slices=self._slice_trains(fov.time_us[starts]),
@@ -220,8 +234,8 @@ class Scanner:
                 head=self.head.at(fov.time_us[starts, None] + protocol.echo_offsets_us),
             ),
             fov=fov,
-            updates=self._set_fovs() if navigators.role[0] != Role.FRAME else _changes(fov),
-            motion=Timeline(samples_us, self.head.at(samples_us)),
+            updates=updates,
+            motion=motion,
             shots=Shots(protocol.echo_offsets_us, protocol.lines, protocol.carries_line, weights),
             train_us=protocol.train_us,
             nominal_us=protocol.nominal_us,
@@ -248,21 +262,23 @@ class Scanner:
         return SliceTrains(train, played[train, slot], inversion_us, start_us, *heads)
 
     def _timeline(self) -> FovTimeline:
+        """Each train's FOV at its start, followed by its updates. Every train has as many."""
         times_us, fovs, estimates = zip(*self._applied, strict=True)
-        columns = [np.array(times_us), stacked(fovs), np.array(estimates)]
+        arrays = [np.array(times_us), stacked(fovs), np.array(estimates)]
         for n, blocks in enumerate(zip(*self._applied_within, strict=True)):
-            starts, shape = columns[n], columns[n].shape[1:]
+            starts, shape = arrays[n], arrays[n].shape[1:]
             within = np.concatenate(blocks).reshape(len(starts), -1, *shape)
-            columns[n] = np.concatenate([starts[:, None], within], axis=1).reshape(-1, *shape)
-        return FovTimeline(columns[0], columns[1], columns[2], self.head.at(columns[0]))
+            arrays[n] = np.concatenate([starts[:, None], within], axis=1).reshape(-1, *shape)
+        return FovTimeline(arrays[0], arrays[1], arrays[2], self.head.at(arrays[0]))
 
     def _set_fovs(self) -> Timeline:
+        """Each FOV that the policy set, at the time when it did."""
         times_us = np.array([time_us for time_us, _ in self._updates], dtype=np.int64)
         return Timeline(times_us, stacked([pose for _, pose in self._updates]))
 
 
 def _changes(fov: FovTimeline) -> Timeline:
-    """Frames are handed over in blocks, so an FOV counts as set when a train takes it."""
+    """The rows that move the FOV. A camera's frames come in blocks, so these are its updates."""
     changed = np.flatnonzero(np.diff(fov.pose, axis=0, prepend=identity()[None]).any(axis=(1, 2)))
     return Timeline(fov.time_us[changed], fov.pose[changed])
 

@@ -43,7 +43,7 @@ class ShotQueue:
         self._repeated_for_failure: set[int] = set()
 
     def start_concatenation(self, index: int, count: int) -> None:
-        """Go on to the next of so many equal runs of shots. Those before it are over."""
+        """Start one of `count` equal runs of shots. Earlier shots can no longer be repeated."""
         self.shots_left = each = len(self._weights) // count
         self._concatenation, self._cap = index, cap_so_far(self._max_repeats, index, count)
         self._policy.start_concatenation(range(index * each, (index + 1) * each))
@@ -67,7 +67,7 @@ class ShotQueue:
         return self.shots_left > 0
 
     def play(self, shot_start_us: int, start_us: int, fov: Pose, dummy: bool) -> None:
-        """Enter a train that starts now."""
+        """Record a train that starts now, and give it the next shot."""
         repeat = not dummy and bool(self._repeat_shots)
         shot = DUMMY if dummy else (self._repeat_shots or self._new_shots).popleft()
         start_s, end_s = start_us / 1e6, (start_us + self._train_us) / 1e6

@@ -56,23 +56,23 @@ class Host(Protocol):
         ...
 
     def until(self, time_us: int) -> simpy.Event:
-        """The end of that instant."""
+        """An event that fires at this time, after everything else that happens then."""
         ...
 
     def fov_at(self, time_us: int) -> Pose:
-        """The policy's newest FOV at a recent time, or as it stands for a time to come."""
+        """The policy's newest FOV at this time. For a time in the future it is the present one."""
         ...
 
     def receive(self, measurement: Measurement, watched: Mapping[int, Pose] | None = None) -> None:
-        """Act on a measurement that arrives now. It judges the trains that were played before it.
+        """Act on a measurement that arrives now, and decide on the trains played before it.
 
-        A tracker that measures during the trains names those that it judges instead, by their
-        starts, each with the pose that the measurement is to be scored against.
+        A tracker that measures during the trains names the trains to decide on in `watched`. It
+        maps each one's start to the pose that the measurement is to be scored against.
         """
         ...
 
     def move_fov(self, times_us: Integers, fovs: Pose, estimates: Integers) -> None:
-        """The train has taken these FOVs, when these rows of the table were the newest."""
+        """Record updates within a train, each with the table's row that was the newest then."""
         ...
 
 
@@ -96,18 +96,21 @@ class Tracker(ABC):
         """The next shot starts at this time, which may be still to come."""
 
     def hold_train(self, is_dummy: bool) -> simpy.Event | None:
-        """A train is due. What it must wait for, if anything."""
+        """A train is due. Return an event if it must wait for one."""
         return None
 
     def catch_up(self, time_us: int) -> None:  # noqa: B027
-        """Report the train's moves of the FOV up to now, at the same offsets in every train."""
+        """Call `move_fov` for this train's updates up to this time.
+
+        They must lie at the same offsets in every train.
+        """
 
     def after_train(self, is_dummy: bool, is_last: bool, can_repeat: bool) -> Iterable[simpy.Event]:
         """A train has just ended. The shot lasts at least until these events are over."""
         return ()
 
     def stop(self) -> None:
-        """The scan is over. Without references back to the scanner, it is freed at once."""
+        """The scan is over. Drop the reference to the scanner, so that no cycle keeps it alive."""
         del self.scanner
 
     @abstractmethod
@@ -115,5 +118,5 @@ class Tracker(ABC):
         """Every measurement of the scan."""
 
     def steps(self) -> FrameSteps:
-        """What lies between the table's estimates and the head."""
+        """The poses between the table's estimates and the head, for the budget."""
         return FrameSteps()

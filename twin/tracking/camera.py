@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from motion_models.poses import Floats, Pose, from_euler, from_vector, invert
 from motion_models.settings import Settings, plausible
 from sequences.protocol import Fact
-from twin.tracking.settings import FrameTrackerSettings, Sighting
+from twin.tracking.settings import FrameTrackerSettings, Observation
 
 _EVENTS_AT_ONCE = 64
 
@@ -39,12 +39,13 @@ _XPACE = "a still marker's log, github.com/halirutan/XPaceTools"
 _MEDIAN_OF_NORMAL = 0.6745
 
 
-def _spread_of(*medians: float) -> Fact:
-    spreads = tuple(round(median / _MEDIAN_OF_NORMAL, 2) for median in medians)
-    return Fact(spreads, "computed", f"gives the median errors against MR of {_FROST}")
+def _sd_from_medians(*medians: float) -> Fact:
+    """The SDs of normal errors that have these median magnitudes."""
+    sds = tuple(round(median / _MEDIAN_OF_NORMAL, 2) for median in medians)
+    return Fact(sds, "computed", f"gives the median errors against MR of {_FROST}")
 
 
-_REAL = {
+_COMMON_FAULTS = {
     "calibration_error": Fact(
         {"shift_mm": (1.0,) * 3, "turn_deg": (0.1,) * 3},
         "assumed",
@@ -55,7 +56,7 @@ _REAL = {
 }
 PRESETS: dict[str, dict[str, Fact]] = {
     "marker-camera": {
-        **_REAL,
+        **_COMMON_FAULTS,
         "rate_hz": Fact(60, "published", _XPACE),
         "noise_mm": Fact((0.005, 0.34, 0.005), "computed", f"{_XPACE}; it is seen along y"),
         "noise_deg": Fact((0.02,) * 3, "assumed", "PMC7855523 has 0.003 to 0.1"),
@@ -63,14 +64,14 @@ PRESETS: dict[str, dict[str, Fact]] = {
         "slips_per_min": Fact(0.2, "assumed"),
     },
     "markerless-camera": {
-        **_REAL,
+        **_COMMON_FAULTS,
         "rate_hz": Fact(30, "published", "OpenNeuro ds004332"),
         "noise_mm": Fact((0.05,) * 3, "assumed", "PMC7855523 has 0.005 to 0.1"),
         "noise_deg": Fact((0.05,) * 3, "assumed", "PMC7855523 has 0.003 to 0.1"),
         "smoothing_frames": Fact(5, "assumed"),
         "slips_per_min": Fact(1, "assumed"),
-        "slip_mm": _spread_of(0.07, 0.26, 0.15),
-        "slip_deg": _spread_of(0.06, 0.02, 0.12),
+        "slip_mm": _sd_from_medians(0.07, 0.26, 0.15),
+        "slip_deg": _sd_from_medians(0.06, 0.02, 0.12),
     },
 }
 _NEEDS_A_RATE = {
@@ -171,21 +172,21 @@ class CameraSettings(FrameTrackerSettings):
 class _PoissonEvents:
     """Random times, each with a translation and a rotation vector. They depend on time alone."""
 
-    def __init__(self, per_min: float, spreads: Floats, rng: np.random.Generator) -> None:
-        self._per_min, self._spreads, self._rng = per_min, spreads, rng
+    def __init__(self, per_min: float, sds: Floats, rng: np.random.Generator) -> None:
+        self._per_min, self._sds, self._rng = per_min, sds, rng
         self.times_s, self.sizes = np.array([-np.inf]), np.zeros((1, 6))
 
-    def count_by(self, times_s: Floats) -> Any:
+    def last_by(self, times_s: Floats) -> Any:
         """The index of the last event up to each of these rising times; 0 before the first."""
         while self.times_s[-1] <= times_s[-1]:
             gaps_s = self._rng.exponential(60 / self._per_min, _EVENTS_AT_ONCE)
             self.times_s = np.r_[self.times_s, max(self.times_s[-1], 0) + gaps_s.cumsum()]
-            sizes = self._spreads * self._rng.standard_normal((_EVENTS_AT_ONCE, 6))
+            sizes = self._sds * self._rng.standard_normal((_EVENTS_AT_ONCE, 6))
             self.sizes = np.r_[self.sizes, sizes]
         return np.searchsorted(self.times_s, times_s, side="right") - 1
 
 
-def _spreads(translation_mm: tuple[float, ...], rotation_deg: tuple[float, ...]) -> Floats:
+def _sd_vector(translation_mm: tuple[float, ...], rotation_deg: tuple[float, ...]) -> Floats:
     return np.array([*translation_mm, *np.radians(rotation_deg)])
 
 
@@ -195,15 +196,15 @@ class Camera:
     def __init__(self, settings: CameraSettings, rng: np.random.Generator) -> None:
         self._settings = s = settings
         self._noise_rng, dropouts, slips, passing = rng.spawn(4)
-        self._noise = _spreads(s.noise_mm, s.noise_deg)
+        self._noise = _sd_vector(s.noise_mm, s.noise_deg)
         self._dropouts = _PoissonEvents(s.dropouts_per_min, np.zeros(6), dropouts)
-        self._slips = _PoissonEvents(s.slips_per_min, _spreads(s.slip_mm, s.slip_deg), slips)
-        peaks = _spreads(s.passing_slip_mm, s.passing_slip_deg)
+        self._slips = _PoissonEvents(s.slips_per_min, _sd_vector(s.slip_mm, s.slip_deg), slips)
+        peaks = _sd_vector(s.passing_slip_mm, s.passing_slip_deg)
         self._passing = _PoissonEvents(s.passing_slips_per_min, peaks, passing)
         error = (*s.calibration_error.shift_mm, *s.calibration_error.turn_deg)
         self._calibration = from_euler(error) if any(error) else None
 
-    def measure(self, times_s: Floats, poses: Pose) -> Sighting:
+    def measure(self, times_s: Floats, poses: Pose) -> Observation:
         settings, marker = self._settings, poses
         if settings.slips_per_min or settings.passing_slips_per_min:
             marker = poses @ from_vector(self._slip(times_s))
@@ -214,19 +215,19 @@ class Camera:
         noise *= self._noise
         measured = from_vector(noise) @ noiseless
         if settings.dropouts_per_min:
-            last = self._dropouts.count_by(times_s)
+            last = self._dropouts.last_by(times_s)
             measured[times_s - self._dropouts.times_s[last] < settings.dropout_ms / 1000] = np.nan
-        return Sighting(measured, noiseless, marker)
+        return Observation(measured, noiseless, marker)
 
     def _slip(self, times_s: Floats) -> Floats:
         """The last step's place, plus each passing slip's peak times `sin²(π t / duration)`."""
         slip = np.zeros((len(times_s), 6))
         if self._settings.slips_per_min:
-            last = self._slips.count_by(times_s)
+            last = self._slips.last_by(times_s)
             slip += self._slips.sizes[last]
         if self._settings.passing_slips_per_min:
             events, length_s = self._passing, self._settings.passing_slip_ms / 1000
-            over, begun = events.count_by(np.array([times_s[0] - length_s, times_s[-1]]))
+            over, begun = events.last_by(np.array([times_s[0] - length_s, times_s[-1]]))
             for event in range(over + 1, begun + 1):
                 start_s = events.times_s[event]
                 during = slice(*np.searchsorted(times_s, [start_s, start_s + length_s]))

@@ -34,7 +34,7 @@ from twin.tracking.settings import FrameTrackerSettings
 def update_offsets_us(protocol: ScanProtocol, every_echoes: int | None) -> Integers:
     """When the FOV can move, from a train's start, which comes first.
 
-    Among slices it also moves before each slice's train and each inversion.
+    In a multi-slice scan it also moves before each slice's train and each inversion.
     """
     count = protocol.one_slice.echoes
     echoes = np.arange(0, count, every_echoes or count)
@@ -57,7 +57,7 @@ class _WatchedTrain:
     before: int
     """The last frame that was taken before the previous train ended."""
     fovs: Pose
-    """At each of its updates so far."""
+    """The FOV after each of its updates so far."""
     has_failed: bool = False
 
     @property
@@ -128,7 +128,7 @@ class FrameTracker(Tracker):
         self._updates_done = end
 
     def _newest(self, count: int) -> int:
-        """The last of so many frames that was not lost; -1 of none."""
+        """The last of the first `count` frames that was not lost, or -1 if `count` is 0."""
         frames = self._frames
         if count > frames.count:
             certain_us = max(self.scanner.shots_left - 1, 0) * self._timing.tr_us
@@ -136,6 +136,7 @@ class FrameTracker(Tracker):
         return int(frames.newest[count - 1]) if count else -1
 
     def _fov_after(self, frame: int) -> Pose:
+        """The policy's FOV once it has had this frame."""
         if frame > self._handed:
             self._hand_over(frame, {})
         return self.scanner.fov_at(int(self.scanner.env.now))
@@ -147,7 +148,10 @@ class FrameTracker(Tracker):
         self._handed = frame
 
     def _decide(self, _: simpy.Event) -> None:
-        """Judge each train whose last frame has come, unless it and all since were lost."""
+        """Decide on each train whose last frame has arrived.
+
+        If every frame since a train's start was lost, that is reported once as a failure.
+        """
         now_us, frames = int(self.scanner.env.now), self._frames
         self.catch_up(now_us - 1)
         arrived = frames.count_by(now_us - self._latency_us)
@@ -156,7 +160,7 @@ class FrameTracker(Tracker):
             self._watched and self._watched[0].last < arrived and self._watched[0].first <= newest
         ):
             train = self._watched.popleft()
-            judged[train.start_us] = self._as_at_its_worst(train, newest)
+            judged[train.start_us] = self._worst_equivalent_fov(train, newest)
         if judged:
             self._hand_over(newest, judged)
         for train in self._watched:
@@ -165,10 +169,11 @@ class FrameTracker(Tracker):
                 lost = Measurement(train.last, train.start_us, train.start_us, None, train.fovs[0])
                 self.scanner.receive(lost, {train.start_us: train.fovs[0]})
 
-    def _as_at_its_worst(self, train: _WatchedTrain, newest: int) -> Pose:
-        """The pose that lies to the newest estimate as the FOV lay to the train's worst frame.
+    def _worst_equivalent_fov(self, train: _WatchedTrain, newest: int) -> Pose:
+        """`N inv(W) F`, for the newest estimate N, and the train's worst frame W with its FOV F.
 
-        With that as the train's FOV, any policy finds the train's score as it does a navigator's.
+        A policy scores a train by its FOV against the newest estimate. Given this pose as that
+        FOV, it finds the worst frame's score, and so needs to know nothing of frames.
         """
         if not self._needs_scores:
             return np.asarray(train.fovs[0])

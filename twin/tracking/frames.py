@@ -6,7 +6,7 @@ from motion_models.poses import Floats, Pose, from_vector, identity, made_rigid,
 from twin.errors import RunError
 from twin.scanner.moving_head import MovingHead
 from twin.scanner.record import Flags, Integers
-from twin.tracking.settings import MAX_FRAMES, FrameTrackerSettings, Sensor, Sighting
+from twin.tracking.settings import MAX_FRAMES, FrameTrackerSettings, Observation, Sensor
 
 _IN_CACHE = 2048
 
@@ -36,8 +36,8 @@ class _MovingMean:
 class FrameLog:
     """Frame n is taken at `n / rate_hz`. Only the first `count` rows of each array are filled.
 
-    `poses` leads from the estimate to the head: `estimate`, `smoothed` without noise, `noiseless`,
-    `marker` and `head`. A step that the tracker does not have is left out.
+    `poses` holds `estimate`, `head` and the steps between them that `FrameSteps` describes. A step
+    that the tracker does not have is left out.
     """
 
     def __init__(
@@ -45,12 +45,13 @@ class FrameLog:
     ) -> None:
         self._rate_hz, self._sensor, self._head = settings.rate_hz, sensor, head
         self._is_smoothed = settings.smoothing_frames > 1
-        self._mean, self._noiseless_mean = (_MovingMean(settings.smoothing_frames) for _ in "ab")
+        self._mean = _MovingMean(settings.smoothing_frames)
+        self._noiseless_mean = _MovingMean(settings.smoothing_frames)
         self.count = 0
-        self._room = self.count_by(expected_us)
-        self.time_us: Integers = np.empty(self._room, np.int64)
-        self.newest: Integers = np.empty(self._room, np.int64)
-        """The last frame up to each that was not lost."""
+        self._capacity = self.count_by(expected_us)
+        self.time_us: Integers = np.empty(self._capacity, np.int64)
+        self.newest: Integers = np.empty(self._capacity, np.int64)
+        """For each frame: itself or, if it was lost, the last one that was not."""
         self.poses: dict[str, Pose] = {}
 
     def count_by(self, time_us: int) -> int:
@@ -70,8 +71,8 @@ class FrameLog:
         """Take frames until there are so many."""
         if count > MAX_FRAMES:
             raise RunError(f"the scan passed {MAX_FRAMES:,} frames; lower tracker.rate_hz")
-        if count > self._room:
-            self._room = 2 * count
+        if count > self._capacity:
+            self._capacity = 2 * count
             self.time_us, self.newest = (
                 np.resize(a, 2 * count) for a in (self.time_us, self.newest)
             )
@@ -85,7 +86,7 @@ class FrameLog:
         times_s = self.time_us[rows] / 1e6
         head = self._rows_of("head", rows)
         head[:] = self._head.at_s(times_s)
-        seen = self._sighting(times_s, head)
+        seen = self._observe(times_s, head)
         is_seen = ~np.isnan(seen.measured[:, 0, 0])
         if not self.count and not is_seen[0]:  # Frame 0 is the reference, where tracking starts.
             is_seen[0], seen.measured[0] = True, identity()
@@ -106,17 +107,17 @@ class FrameLog:
 
     def _rows_of(self, name: str, rows: slice) -> Pose:
         if name not in self.poses:
-            self.poses[name] = np.empty((self._room, 4, 4))
+            self.poses[name] = np.empty((self._capacity, 4, 4))
         return self.poses[name][rows]
 
-    def _sighting(self, times_s: Floats, head: Pose) -> Sighting:
+    def _observe(self, times_s: Floats, head: Pose) -> Observation:
         """A plug-in gets its own copy of the truth, and what it gives is checked."""
-        is_ours = type(self._sensor).__module__.startswith("twin.")
-        seen = self._sensor.measure(times_s, head if is_ours else head.copy())
-        if is_ours and isinstance(seen, Sighting):
+        is_built_in = type(self._sensor).__module__.startswith("twin.")
+        seen = self._sensor.measure(times_s, head if is_built_in else head.copy())
+        if is_built_in and isinstance(seen, Observation):
             return seen
         if isinstance(seen, np.ndarray) and seen.shape == head.shape:
-            return Sighting(_made_rigid(seen, times_s), head, head)
+            return Observation(_made_rigid(seen, times_s), head, head)
         raise RunError(f"for {len(head)} frames, the tracker must give a {head.shape} array")
 
 

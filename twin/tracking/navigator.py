@@ -20,7 +20,7 @@ from twin.scanner.tracker import Measurement, Tracker
 
 LateRule = Literal["apply-next", "drop", "wait"]
 
-_MOST_AHEAD = 256
+_MOST_AHEAD, _GROWTH = 256, 16
 _NO_POSE = np.full((4, 4), np.nan)
 _NO_RESULT = Result(None)
 _BEFORE, _ESTIMATE = Role.BEFORE, Outcome.ESTIMATE  # Looking up a member is slow.
@@ -101,6 +101,7 @@ class NavigatorTracker(Tracker):
         self._shot_start_us = 0
         self._train_end_us: int | None = None
         self._heads_ahead: dict[int, tuple[Pose, int]] = {}
+        """By a navigator's start: the head's mean pose, and the size of the block that found it."""
 
     def start_shot(self, start_us: int) -> None:
         self._shot_start_us = start_us
@@ -114,7 +115,7 @@ class NavigatorTracker(Tracker):
             ending.callbacks.append(lambda _: self._acquire(_BEFORE, end_us))
 
     def hold_train(self, is_dummy: bool) -> simpy.Event | None:
-        """Results that are still missing are late."""
+        """Mark the results that are still missing as late. Under `wait`, wait for the newest."""
         now_us = int(self.scanner.env.now)
         self._train_end_us = now_us + self.timing.train_us
         due, self._due_at_next_train = self._due_at_next_train, []
@@ -168,10 +169,16 @@ class NavigatorTracker(Tracker):
         self._waiting = navigator
 
     def _look_ahead(self, start_us: int) -> None:
-        """Find the truth of this navigator and of those in the next TRs, fewer after a delay."""
+        """Find the head's mean pose in this navigator and in those of the next TRs, in one block.
+
+        A wait moves every later navigator and wastes the block. So blocks start at one navigator
+        after a wait, and grow while the TRs stay regular.
+        """
         ahead, tr_us = self._heads_ahead, self.timing.tr_us
-        is_regular = start_us - tr_us in ahead
-        count = 16 * ahead[start_us - tr_us][1] if is_regular else 1 if ahead else _MOST_AHEAD
+        if start_us - tr_us in ahead:
+            count = _GROWTH * ahead[start_us - tr_us][1]
+        else:
+            count = 1 if ahead else _MOST_AHEAD
         count = max(min(count, _MOST_AHEAD, self.scanner.shots_left), 1)
         starts_us = start_us + tr_us * np.arange(count)
         poses = self.head.means(starts_us[:, None] / 1e6 + self.partitions_s)

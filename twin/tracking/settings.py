@@ -49,8 +49,8 @@ class NoTrackerSettings(TrackerSettings):
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
-    """Measured poses, with the steps from the head to them that the budget tells apart."""
+class Observation:
+    """Measured poses, with the intermediate ones that the budget needs."""
 
     measured: Pose
     noiseless: Pose
@@ -61,8 +61,8 @@ class Sighting:
 class Sensor(Protocol):
     """What a tracker with frames sees in one scan."""
 
-    def measure(self, times_s: Floats, poses: Pose) -> Pose | Sighting:
-        """(n, 4, 4): what it shows of these true poses. A frame that is lost holds NaN.
+    def measure(self, times_s: Floats, poses: Pose) -> Pose | Observation:
+        """The (n, 4, 4) poses that it measures for these true ones. A lost frame holds NaN.
 
         Each frame is asked for once, in the order of time.
         """

@@ -75,6 +75,11 @@ SLOW = {"kind": "flair-7t", "tr_ms": 60_000, "echoes": 1}
             {"sequence": SLOW | {"shots": 9}, "policy": {"threshold_mm": 0, "max_repeats": 9999}},
             "repeats add most",
         ),
+        (  # The time is up among the second concatenation's dummy shots, which are no waiting.
+            {"sequence": {"kind": "flair-2d", "tr_ms": 60_000, "dummy_shots": 700}}
+            | {"policy": {"kind": "worst-first", "threshold_mm": 0, "max_repeats": 100}},
+            "repeats add most",
+        ),
         ({"sequence": {"kind": "tof", "shots": 200}, "lead_time_ms": 600_000}, "inserted"),
         (
             {"late": "wait", "sequence.shots": 200, "sequence.kind": "flair-7t"}

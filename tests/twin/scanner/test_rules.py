@@ -20,7 +20,7 @@ def test_a_shot_is_played_as_its_timing_diagram_says(scan):
     ]
 
 
-def test_a_condemned_shot_is_played_in_the_next_train(scan):
+def test_a_rejected_shot_is_played_in_the_next_train(scan):
     shots = scan(IN_A_TRAIN).shots
     assert list(shots["shot"][9:14]) == [8, 9, 9, 10, 11]
     assert list(shots["kept"][9:14]) == [True, False, True, True, True]

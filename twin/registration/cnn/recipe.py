@@ -89,7 +89,7 @@ class Recipe(Settings):
         shape = {"warm_start": True, "width": cls.model_fields["width"].default, "depth": 2}
         if all(keys.get(key, value) == value for key, value in shape.items()):
             return _FEATURES | keys
-        # From random weights it needs the longer, bolder training of the rigid model.
+        # From random weights it needs the rigid model's number of steps and learning rate.
         return _FEATURES | {key: RIGID_FEATURES[key] for key in ("steps", "learning_rate")} | keys
 
     @model_validator(mode="after")

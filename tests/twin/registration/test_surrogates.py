@@ -50,6 +50,6 @@ def test_latencies_that_read_the_result():
 
 
 @pytest.mark.parametrize("kind", ["measured", "per-iteration"])
-def test_a_stand_in_refuses_a_latency_that_it_would_make_far_too_short(kind):
+def test_a_surrogate_refuses_a_latency_that_it_would_make_far_too_short(kind):
     with pytest.raises(twin.InputError, match=f"{kind}.*renders nothing"):
         twin.load({"registration": {"kind": "ideal", "latency": kind}})
