@@ -51,7 +51,7 @@ def register(
     if not moves_mm:
         raise RunError(f"{series}: no volume could be registered to volume 0 ({failures[0]})")
     for failure in failures[:_FAILURES_SHOWN]:
-        say(f"No pose for {failure}", "yellow", stderr=True)
+        say(f"warning: No pose for {failure}", "yellow", stderr=True)
     table = results_table(found, interval_s)
     if out:
         with results.new_file(out, force) as draft:

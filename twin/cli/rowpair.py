@@ -37,7 +37,7 @@ def benchmark(
         results.write_summary(draft, summary)
         report.write_benchmark_report(summary, draft)
     if quick:
-        say(report.QUICK_WARNING, "yellow", stderr=True)
+        say(f"warning: {report.QUICK_WARNING}", "yellow", stderr=True)
     show(summary, as_json, lambda: report.print_benchmark(summary), out)
 
 
@@ -79,7 +79,7 @@ def correct(
         summary = report.write_correction(found, scan, kspace, threshold_mm, draft)
         report.write_correction_report(summary, draft)
     for warning in report.correction_warnings(summary):
-        say(warning, "yellow", stderr=True)
+        say(f"warning: {warning}", "yellow", stderr=True)
     show(summary, as_json, lambda: report.print_correction(summary), out)
 
 

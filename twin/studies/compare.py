@@ -5,21 +5,14 @@ from collections.abc import Container
 from typing import Any
 
 from twin.scenario.source import Source
+from twin.studies.cells import arms_of, cell_of, refuse_misfits, with_equal_coils
 from twin.studies.evaluator import Options, open_study
-from twin.studies.plan import arms_of, cell_of, plan_of, refuse_misfits, with_equal_coils
-from twin.studies.study import (
-    OVERHEAD,
-    RESIDUAL,
-    Finish,
-    T,
-    gallery_of,
-    result_of,
-    scan_all,
-    summary_of,
-)
-from twin.studies.tables import MetricsTable
+from twin.studies.gallery import gallery_of
+from twin.studies.plan import plan_of
+from twin.studies.study import Finish, T, result_of, scan_all, summary_of
+from twin.studies.tables import OVERHEAD, RESIDUAL, MetricsTable
 
-_PLOTTED = 200
+_SUBJECTS_PLOTTED = 200
 
 
 def compare(source: Source, options: Options, finish: Finish[T]) -> T:
@@ -35,7 +28,7 @@ def compare(source: Source, options: Options, finish: Finish[T]) -> T:
             arm["by_subject"] = {
                 name: [
                     None if math.isnan(v) else round(v, 6)
-                    for v in metrics.of(n, name)[:_PLOTTED].tolist()
+                    for v in metrics.of(n, name)[:_SUBJECTS_PLOTTED].tolist()
                 ]
                 for name in (RESIDUAL, OVERHEAD)
             }

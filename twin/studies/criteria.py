@@ -14,7 +14,13 @@ from twin.scan.pipeline import scan_metrics
 from twin.scenario.source import Source
 from twin.studies.execution.batch import flat
 from twin.studies.rescans import EXPECTED_TIME, RESCANNED
-from twin.studies.statistics import CONFIDENCE, MIN_SUBJECTS, mean_intervals, quantile_bound
+from twin.studies.statistics import (
+    CONFIDENCE,
+    MIN_SUBJECTS,
+    ROUNDING,
+    mean_intervals,
+    quantile_bound,
+)
 
 IMAGE_METRICS = (
     "image_ssim",
@@ -28,9 +34,16 @@ IMAGE_METRICS = (
     "image_snr",
 )
 _SHARES = {"median": 0.5, "min": 0.0, "max": 1.0}
-_STATISTIC = re.compile(r"(.*?)(?:\.(mean|median|min|max|p\d+(?:\.\d+)?))?", re.DOTALL)
+_STATISTIC = re.compile(r"(.*)\.(mean|median|min|max|p\d+(?:\.\d+)?)")
 _LIMIT = re.compile(r"([^<>=]+)([<>]=?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)\s*")
-_ROUNDING = 1e-9
+_QUICK_SCAN = {
+    "motion": "still",
+    "policy": "none",
+    "image": "none",
+    "when_too_long": "stretch",
+    "registration": {"kind": "ideal", "latency": "fixed"},
+    "late": "apply-next",
+}
 
 
 @dataclass(frozen=True)
@@ -41,11 +54,17 @@ class Statistic:
     name: str = "mean"
 
     @classmethod
+    def named(cls, text: str) -> "Statistic":
+        """From `overhead_percent` or `overhead_percent.p97.5`, without any check."""
+        found = _STATISTIC.fullmatch(text)
+        return cls(found[1], found[2]) if found else cls(text)
+
+    @classmethod
     def parse(cls, text: str, known: Sequence[str], option: str) -> "Statistic":
-        """From `overhead_percent` or `overhead_percent.p95`."""
-        metric, name = _STATISTIC.fullmatch(text.strip().lower()).groups("mean")  # type: ignore[union-attr]
-        if metric in known and 0 <= (cls(metric, name).share or 0) <= 1:
-            return cls(metric, name)
+        """From what the user gave for `option`. Its metric must be one of `known`."""
+        statistic = cls.named(text.strip().lower())
+        if (metric := statistic.metric) in known and (statistic.share or 0) <= 1:
+            return statistic
         problem = unknown("metric", metric, known)
         if metric in known or metric.rpartition(".")[0] in known:
             problem = "after the metric write .mean, .median, .min, .max or one of .p0 to .p100"
@@ -64,7 +83,7 @@ class Statistic:
         return float(self.name[1:]) / 100 if self.name[0] == "p" else _SHARES.get(self.name)
 
     def of(self, values: Floats, errors: float = 0) -> float:
-        """Its value, moved by so many standard errors. NaN is no value.
+        """Its value plus `errors` standard errors. NaN values are left out.
 
         The standard error of a quantile is taken on its share q, as `√(q (1 - q) / n)`.
         """
@@ -72,7 +91,8 @@ class Statistic:
         if (n := len(values)) < 2:
             return float(values[0]) if n else math.nan
         if share is None:
-            return float(values.mean() + (errors and errors * values.std(ddof=1) / math.sqrt(n)))
+            margin = errors * values.std(ddof=1) / math.sqrt(n) if errors else 0
+            return float(values.mean() + margin)
         share += errors * math.sqrt(share * (1 - share) / n)
         return float(np.quantile(values, min(max(share, 0), 1)))
 
@@ -116,15 +136,16 @@ class Limit:
     def excess(self, value: float) -> float:
         """How far a value is past the limit, as a share of it. It is met at zero and below."""
         past = self.sign * (value - self.value) / (abs(self.value) or 1)
-        return past + (-_ROUNDING if "=" in self.relation else _ROUNDING)
+        return past + (-ROUNDING if "=" in self.relation else ROUNDING)
 
 
 def metric_names(source: Source) -> list[str]:
-    """The metrics that this scenario's scans have. A still head, uncorrected, shows them."""
+    """The metrics that this scenario's scans have, found by one quick scan of a still head."""
     scenario = source.resolve()
-    bare = {"motion": "still", "policy": "none", "image": "none", "when_too_long": "stretch"}
-    bare |= {"registration": {"kind": "ideal", "latency": "fixed"}, "late": "apply-next"}  # type: ignore[dict-item]
     with source.named_in_errors():
-        names = list(flat(scan_metrics(source.overridden(bare).resolve())))
-    names += IMAGE_METRICS if scenario.image else ()
-    return names + ([RESCANNED, EXPECTED_TIME] if scenario.rescan_above_mm else [])
+        names = list(flat(scan_metrics(source.overridden(_QUICK_SCAN).resolve())))
+    if scenario.image:
+        names += IMAGE_METRICS
+    if scenario.rescan_above_mm:
+        names += [RESCANNED, EXPECTED_TIME]
+    return names

@@ -11,9 +11,10 @@ import pandas as pd
 from twin.errors import InputError
 from twin.scenario.model import MAX_SUBJECTS
 from twin.scenario.source import Source
+from twin.studies.cells import arms_of, cell_of
 from twin.studies.evaluator import Evaluator, Options, open_evaluator
-from twin.studies.plan import arms_of, cell_of, plan_of
-from twin.studies.study import plain
+from twin.studies.plan import plan_of
+from twin.studies.varied_keys import plain
 
 _HELD = ExitStack()
 _LASTING: dict[tuple[int | None, str | None], Evaluator] = {}
@@ -30,7 +31,7 @@ def evaluate(
         raise InputError("points: give a list of mappings, such as [{'lead_time_ms': 100}]")
     arms = arms_of(source)
     cells = [cell_of(name, arm, point) for name, arm in arms.items() for point in points]
-    plan = plan_of(cells, _numbers(subjects))
+    plan = plan_of(cells, _subject_numbers(subjects))
     evaluator = _lasting(options)
     try:
         metrics = evaluator.metrics(plan)
@@ -40,7 +41,7 @@ def evaluate(
         raise
     for cell in plan.playable:
         if cells[cell].scenario.registration.is_timed or metrics.errors[cell]:
-            evaluator.journal.forget(plan.key(cell))
+            evaluator.journal.forget(plan.keys[cell])
     paths = replace(source.typed_paths(), copies=evaluator.copies.root)
     table = pd.concat(metrics.tables(paths.shown), ignore_index=True)
     table.insert(1, "point", table.index // len(plan.subjects) % len(points))
@@ -55,6 +56,7 @@ def shutdown() -> None:
 
 
 def _lasting(options: Options) -> Evaluator:
+    """The evaluator of the last call, unless that ran elsewhere."""
     where = options.jobs, options.scheduler
     if where not in _LASTING:
         shutdown()
@@ -63,11 +65,11 @@ def _lasting(options: Options) -> Evaluator:
     return _LASTING[where]
 
 
-def _numbers(subjects: int | Iterable[int] | None) -> list[int] | None:
+def _subject_numbers(subjects: int | Iterable[int] | None) -> list[int] | None:
     if subjects is None:
         return None
     numbers = plain(list(subjects if isinstance(subjects, Iterable) else range(subjects)))
-    are_sound = all(isinstance(n, int) and 0 <= n < MAX_SUBJECTS for n in numbers)
-    if not numbers or not are_sound or len(set(numbers)) < len(numbers):
+    are_valid = all(isinstance(n, int) and 0 <= n < MAX_SUBJECTS for n in numbers)
+    if not numbers or not are_valid or len(set(numbers)) < len(numbers):
         raise InputError(f"subjects: give a count, or different numbers under {MAX_SUBJECTS:,}")
     return numbers  # type: ignore[no-any-return]

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from twin.registration.interface import kept_between_scans
 from twin.scan.pipeline import Progress
@@ -20,7 +20,7 @@ from twin.storage.results import UNFINISHED, default_folder, spare_inputs
 from twin.studies.execution.batch import Scanned
 from twin.studies.execution.input_copies import InputCopies, input_copies
 from twin.studies.execution.journal import Journal, open_journal
-from twin.studies.execution.pools import Pool, check_workers, open_pool
+from twin.studies.execution.pools import InProcess, Pool, check_workers, open_pool
 from twin.studies.plan import Plan, digest_of
 from twin.studies.tables import MetricsTable
 
@@ -28,6 +28,8 @@ DEATHS_THAT_FAIL = 3
 _BATCH_S = 0.5
 _LONG_S = 20
 _TIMED_CELLS = 12
+_WORKER_START_S, _LIGHT_SCAN_S = 2.0, 0.003
+"""Roughly. They only decide where scans run, which changes no metric."""
 
 Work = tuple[int, list[int]]
 """A cell, and some of its subjects."""
@@ -57,18 +59,20 @@ class Evaluator:
     folder: Path | None
     options: Options
     study: str = field(default_factory=lambda: uuid.uuid4().hex)
+    seconds_here: float = 0.0
+    """How much longer this process may scan by itself before it starts the workers."""
 
     def metrics(self, plan: Plan) -> MetricsTable:
         """The metrics of every subject in every cell."""
         self.run(plan)
-        return MetricsTable(plan, self.scans)
+        return MetricsTable(plan, partial(self.scans, plan))
 
-    def scans(self, cell: int) -> Iterator[Scanned]:
-        """Each subject's scan in one cell of the plan that was run last."""
-        return (self.journal.scan(self._keys[cell], subject) for subject in self._plan.subjects)
+    def scans(self, plan: Plan, cell: int) -> Iterator[Scanned]:
+        """Each subject's scan in one cell of a plan that has been run."""
+        return (self.journal.scan(plan.keys[cell], subject) for subject in plan.subjects)
 
-    def take(self, inputs: dict[str, str]) -> None:
-        """Copy input files. If one has changed, the workers that hold the old one go."""
+    def copy_inputs(self, inputs: dict[str, str]) -> None:
+        """Copy input files. If one has changed, end the workers that hold the old one."""
         if self.copies.are_stale(inputs):
             self.pool.dismiss(self.study)
             self.copies.clear()
@@ -77,76 +81,104 @@ class Evaluator:
 
     def run(self, plan: Plan) -> None:
         """Scan what the journal lacks."""
-        self.take(plan.inputs)
-        self._plan, self._keys = plan, {cell: plan.key(cell) for cell in plan.playable}
-        self._seconds: dict[int, float] = {}
-        left = {
-            cell: np.setdiff1d(plan.subjects, self.journal.subjects(key, plan.motions[cell]))
-            for key, cell in {key: cell for cell, key in self._keys.items()}.items()
-        }
-        self._total = len(plan.subjects) * len(left)
-        self._done = self._total - sum(map(len, left.values()))
-        # Two scans of a few cells tell the pace; the first of each also loads what it needs.
-        cells = [cell for cell, subjects in left.items() if len(subjects)]
-        timed = np.random.default_rng(0).permutation(cells)[:_TIMED_CELLS].tolist()
+        self.copy_inputs(plan.inputs)
         with kept_between_scans():
-            self._work((cell, left[cell][:2].tolist()) for cell in timed)
-            left |= {cell: left[cell][2:] for cell in timed}
-            self._announce(left)
-            self._work(self._batches(left))
+            _Scheduler(self, plan).run()
+
+    def pool_for(self, plan: Plan, expected_s: float) -> Pool:
+        """This process, as long as that is quicker than starting workers; from then on the pool."""
+        if plan.is_light and expected_s < self.seconds_here:
+            return InProcess(self.copies)
+        self.seconds_here = 0.0
+        return self.pool
 
     def close(self) -> None:
         """End the workers."""
         self.pool.dismiss(self.study)
         self.pool.close()
 
-    def _workers(self) -> int:
-        return min(self.pool.workers(), 1) if self._plan.is_timed else self.pool.workers()
 
-    def _announce(self, left: dict[int, NDArray[np.int64]]) -> None:
+class _Scheduler:
+    """Cuts one plan's missing scans into batches, keeps the pool busy, and saves the answers."""
+
+    def __init__(self, evaluator: Evaluator, plan: Plan) -> None:
+        self._evaluator, self._plan = evaluator, plan
+        self._seconds: dict[int, float] = {}
+        """The usual time of a scan, in each cell that has had one."""
+        # Cells with the same key have the same scans, so only one of them is run.
+        distinct = {key: cell for cell, key in plan.keys.items()}
+        self._left = {
+            cell: np.setdiff1d(plan.subjects, evaluator.journal.subjects(key, plan.motions[cell]))
+            for key, cell in distinct.items()
+        }
+        self._total = len(plan.subjects) * len(self._left)
+        self._done = self._total - sum(map(len, self._left.values()))
+
+    def run(self) -> None:
+        """Time a few scans, say how long the rest will take, and run them."""
+        left = self._left
+        cells = [cell for cell, subjects in left.items() if len(subjects)]
+        timed = np.random.default_rng(0).permutation(cells)[:_TIMED_CELLS].tolist()
+        # Two scans in each, since the first also loads what it needs.
+        firsts = [(cell, left[cell][:2].tolist()) for cell in timed]
+        left |= {cell: left[cell][2:] for cell in timed}
+        guess_s = _LIGHT_SCAN_S * (self._total - self._done)
+        self._work(iter(firsts), self._evaluator.pool_for(self._plan, guess_s))
+
         usual_s = statistics.fmean(self._seconds.values() or [0])
         total_s = sum(self._seconds.get(cell, usual_s) * len(n) for cell, n in left.items())
-        workers = max(self._workers(), 1)
+        pool = self._evaluator.pool_for(self._plan, total_s)
+        self._announce(total_s, max(self._workers(pool), 1))
+        self._work(self._batches(), pool)
+
+    def _workers(self, pool: Pool) -> int:
+        return min(pool.workers(), 1) if self._plan.is_timed else pool.workers()
+
+    def _announce(self, total_s: float, workers: int) -> None:
         if total_s / workers > _LONG_S:
-            self.options.notice(
+            rounded = timedelta(seconds=round(float(f"{total_s / workers:.2g}")))
+            self._evaluator.options.notice(
                 f"{self._total - self._done:,} scans to run, {workers} at a time: expect about "
-                f"{timedelta(seconds=round(float(f'{total_s / workers:.2g}')))} (h:mm:ss)."
+                f"{rounded} (h:mm:ss)."
             )
 
-    def _batches(self, left: dict[int, NDArray[np.int64]]) -> Iterator[Work]:
+    def _batches(self) -> Iterator[Work]:
+        """Each takes about `_BATCH_S`, by the times that are known when it is asked for."""
         slowest_s = max(self._seconds.values(), default=_BATCH_S)
-        for cell, subjects in left.items():
+        for cell, subjects in self._left.items():
             while len(subjects):
                 size = max(1, int(_BATCH_S / max(self._seconds.get(cell, slowest_s), 1e-3)))
                 yield cell, subjects[:size].tolist()
                 subjects = subjects[size:]
 
-    def _work(self, batches: Iterator[Work]) -> None:
+    def _work(self, batches: Iterator[Work], pool: Pool) -> None:
+        """The scans of a batch whose worker dies are run again one by one, to find the cause."""
         again: deque[Work] = deque()
         deaths: Counter[tuple[int, int]] = Counter()
         running, has_warned = 0, False
         while True:
-            workers = self._workers()
+            workers = self._workers(pool)
             if not workers and not has_warned:
                 has_warned = True
-                self.options.notice("The cluster has no workers; waiting for one.")
+                self._evaluator.options.notice("The cluster has no workers; waiting for one.")
             # A second batch waits for each worker, which then never idles while one is saved.
             while running < (1 if self._plan.is_timed else 2 * max(workers, 1)):
                 if (work := again.popleft() if again else next(batches, None)) is None:
                     break
-                self.pool.submit(work, self._plan.batch(self.study, *work))
+                pool.submit(work, self._plan.batch(self._evaluator.study, *work))
                 running += 1
             if not running:
                 return
             try:
-                (cell, subjects), answer = self.pool.finished.get(timeout=1)
+                (cell, subjects), answer = pool.finished.get(timeout=1)
             except queue.Empty:
                 continue
             running -= 1
             if (scans := answer()) is not None:
                 self._save(cell, scans)
                 continue
-            deaths[cell, subjects[0]] += len(subjects) == 1
+            if len(subjects) == 1:
+                deaths[cell, subjects[0]] += 1
             if deaths[cell, subjects[0]] < DEATHS_THAT_FAIL:
                 again.extend((cell, [subject]) for subject in subjects)
             else:
@@ -154,26 +186,31 @@ class Evaluator:
                 self._save(cell, [Scanned(subjects[0], {}, error)])
 
     def _save(self, cell: int, scans: list[Scanned]) -> None:
-        self.journal.add(self._keys[cell], scans, self._plan.motions[cell])
+        evaluator = self._evaluator
+        evaluator.journal.add(self._plan.keys[cell], scans, self._plan.motions[cell])
         if seconds := [scan.seconds for scan in scans if not scan.error]:
             self._seconds[cell] = statistics.median_low(seconds)
+            evaluator.seconds_here -= self._seconds[cell] * len(scans)
         self._done += len(scans)
-        if self.options.progress:
-            self.options.progress(self._done, self._total)
+        if evaluator.options.progress:
+            evaluator.options.progress(self._done, self._total)
 
 
 @contextmanager
 def open_evaluator(
     options: Options, folder: Path | None = None, identity: dict[str, str] | None = None
 ) -> Iterator[Evaluator]:
-    """With a folder, its journal lies there, and stays if the block fails."""
+    """An evaluator for the block. With a folder, its journal lies there and survives a failure."""
     check_workers(options.jobs, options.scheduler)
     with open_journal(folder, identity or {}, options.force) as journal, input_copies() as copies:
         if saved := len(journal):
             options.notice(f"Going on from the {saved:,} scans saved in {folder}.")
         pool = open_pool(options.jobs, options.scheduler, copies)
+        evaluator = Evaluator(pool, journal, copies, folder, options)
+        if options.jobs is None and options.scheduler is None:
+            evaluator.seconds_here = _WORKER_START_S
         try:
-            with closing(Evaluator(pool, journal, copies, folder, options)) as evaluator:
+            with closing(evaluator):
                 yield evaluator
         except BaseException:
             if folder and (saved := len(journal)):
@@ -183,9 +220,9 @@ def open_evaluator(
 
 @contextmanager
 def open_study(plan: Plan, options: Options, *command: object) -> Iterator[Evaluator]:
-    """The block runs a study and writes its results.
+    """An evaluator for a block that runs a study and writes its results.
 
-    `command` is its name and whatever else, beside the plan, decides its scans.
+    `command` is the study's name, and whatever else beside the plan decides its scans.
     """
     identity = plan.identity(*command)
     folder = None if options.out is None else Path(options.out)
@@ -194,7 +231,7 @@ def open_study(plan: Plan, options: Options, *command: object) -> Iterator[Evalu
     if folder:
         spare_inputs(folder, plan.files_read())
     with open_evaluator(options, folder, identity) as evaluator:
-        evaluator.take(plan.inputs)
+        evaluator.copy_inputs(plan.inputs)
         yield evaluator
 
 

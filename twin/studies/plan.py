@@ -1,12 +1,10 @@
-"""A study, checked and ready to run: its cells, its subjects and its input files.
-
-A cell is one scenario, an arm or a point of a grid, that every subject meets."""
+"""A study, checked and ready to run: its cells, its subjects and its input files."""
 
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -15,86 +13,20 @@ import numpy as np
 
 import twin
 from motion_models.settings import Settings
-from sequences.protocol import SequenceError
 from twin.errors import InputError
-from twin.plugins import plugins_of
+from twin.plugins import plugins_of, uses_plugins
 from twin.random_streams import Purpose, stream
+from twin.registration.surrogates import SurrogateSettings
 from twin.scan.check import check_one
 from twin.scan.pipeline import scan_metrics
 from twin.scenario.model import Scenario, for_subject, motion_files
 from twin.scenario.source import Source
 from twin.storage.results import sha256_of
+from twin.studies.cells import MAX_CELLS, Cell
 from twin.studies.execution.batch import Batch, Measure
 from twin.studies.execution.input_copies import InputCopies
 
-NO_ARM = "base"
-MAX_CELLS = 2500
-
-
-@dataclass(frozen=True, eq=False)
-class Cell:
-    """One scenario of a study."""
-
-    arm: str
-    source: Source
-    scenario: Scenario
-    values: dict[str, Any] = field(default_factory=dict)
-    """The keys that a sweep varies."""
-    misfit: str = ""
-    """Why the sequence cannot play it, if it cannot."""
-
-
-def arms_of(source: Source) -> dict[str, Source]:
-    """Each arm. A scenario without any is its own only arm."""
-    return {name: source.arm(name) for name in source.resolve().arms} or {NO_ARM: source}
-
-
-def cell_of(arm: str, source: Source, values: Mapping[str, Any] | None = None) -> Cell:
-    """The cell of an arm with these keys varied. It is marked if it does not fit the sequence."""
-    values = dict(values or {})
-    # A section goes before the keys in it, which it would otherwise replace.
-    source = source.overridden(dict(sorted(values.items(), key=_depth)), "--vary")
-    scenario = source.resolve()
-    try:
-        scenario.timing()
-    except SequenceError as error:
-        return Cell(arm, source, scenario, values, str(error))
-    return Cell(arm, source, scenario, values)
-
-
-def with_equal_coils(cells: list[Cell]) -> list[Cell]:
-    """An array suppresses ghosts, so cells that state no number of coils get the same."""
-    counts = {}
-    for cell in cells:
-        if (image := cell.scenario.image) and image.coils is None and not cell.misfit:
-            from twin.imaging.plan import plan_image
-
-            with cell.source.named_in_errors():
-                counts[cell] = len(plan_image(cell.scenario.sequence.protocol(), image).coils)
-    if len(set(counts.values())) < 2:
-        return cells
-    coils = {"image.coils": max(counts.values())}
-    sources = {cell: cell.source.overridden(coils, "the coils of all arms") for cell in counts}
-    return [
-        replace(cell, source=sources[cell], scenario=sources[cell].resolve())
-        if cell in sources
-        else cell
-        for cell in cells
-    ]
-
-
-def refuse_misfits(cells: Iterable[Cell]) -> None:
-    """Raise the first cell's fault that does not fit."""
-    for cell in cells:
-        if cell.misfit:
-            raise InputError(f"{cell.source.name}: {cell.misfit}")
-
-
-def _depth(item: tuple[str, Any]) -> int:
-    return item[0].count(".")
-
-
-_CHANGE_NO_SCAN = ("description", "subject", "rescan_above_mm")
+_KEYS_THAT_CHANGE_NO_SCAN = ("description", "subject", "rescan_above_mm")
 MAX_SCANS = 1_000_000
 DEFAULT_SUBJECTS = 20
 
@@ -110,17 +42,34 @@ class Plan:
     motions: list[dict[int, str]]
     """For each cell with motion files: the digest of each subject's."""
     inputs: dict[str, str]
+    """The SHA-256 of each input file, by path."""
     plugin_code: dict[str, bytes]
     plugin_hashes: dict[str, str]
     measure: Measure = scan_metrics
 
     @property
     def playable(self) -> list[int]:
+        """The cells that fit their sequence."""
         return [index for index, cell in enumerate(self.cells) if not cell.misfit]
 
     @cached_property
     def is_timed(self) -> bool:
+        """Whether wall-clock time enters a scan, so that only one may run at a time."""
         return any(cell.scenario.registration.is_timed for cell in self.cells)
+
+    @cached_property
+    def is_light(self) -> bool:
+        """Whether no scan renders a navigator, makes an image or runs a plug-in's code."""
+        return all(
+            (not one.plays_navigators or isinstance(one.registration, SurrogateSettings))
+            and not (one.image or uses_plugins(one))
+            for one in (cell.scenario for cell in self.cells)
+        )
+
+    @cached_property
+    def keys(self) -> dict[int, str]:
+        """For each playable cell, the digest of all that decides its scans but the motion files."""
+        return {cell: self._key(cell) for cell in self.playable}
 
     def reading(self, copies: InputCopies) -> "Plan":
         """The same plan, for this process to read the study's copies of the input files."""
@@ -131,12 +80,11 @@ class Plan:
     def scenario(self, cell: int, subject: int) -> Scenario:
         return for_subject(self.cells[cell].scenario, subject, self.traces[cell])
 
-    def key(self, cell: int) -> str:
-        """The digest of all that decides a cell's scans, but for its subjects' motion files."""
+    def _key(self, cell: int) -> str:
         first = self.scenario(cell, self.subjects[0])
         own = set(first.motion.input_files()) if self.traces[cell] else set()
         hashes = [self.inputs[str(path)] for path in first.input_files() if path not in own]
-        keys = self.cells[cell].scenario.resolved() | dict.fromkeys(_CHANGE_NO_SCAN)
+        keys = self.cells[cell].scenario.resolved() | dict.fromkeys(_KEYS_THAT_CHANGE_NO_SCAN)
         return digest_of([keys, hashes, sorted(self.plugin_hashes.values()), self.measure.__name__])
 
     def batch(self, study: str, cell: int, subjects: Sequence[int]) -> Batch:
@@ -174,7 +122,7 @@ class Plan:
         folder = os.path.commonpath([file.parent for file in files]) if files else ""
         return [file.relative_to(folder).as_posix() for file in files] or [""]
 
-    def heads(self, cell: int) -> int:
+    def distinct_motions(self, cell: int) -> int:
         """How many different movements the subjects have among them."""
         if self.traces[cell]:
             return len(set(self.motions[cell].values()))
@@ -197,7 +145,8 @@ def plan_of(
 ) -> Plan:
     """Check every cell and read every input file, so that no bad input waits for its turn.
 
-    The check takes as long as several quick scans, so a later stage of a study leaves it out.
+    Checking a cell takes as long as several quick scans, so the later stages of a study, whose
+    cells are variations of checked ones, pass `check=False`.
     """
     if len(cells) > MAX_CELLS:
         raise InputError(f"{len(cells):,} arms or points are past the limit of {MAX_CELLS:,}")
@@ -222,8 +171,10 @@ def plan_of(
 
     @cache
     def digests(motion: str) -> dict[int, str]:
+        if not files[motion]:
+            return {}
         is_cohort = len(files[motion]) > 1
-        return {n: digest_of_file(motion, n * is_cohort) for n in subjects if files[motion]}
+        return {n: digest_of_file(motion, n if is_cohort else 0) for n in subjects}
 
     traces, motions = [], []
     for cell in cells:
@@ -253,8 +204,10 @@ def _count_subjects(cell: Cell, file_counts: list[int]) -> int:
         counts = " and ".join(map(str, sorted(cohorts)))
         problem = f"the arms match {counts} motion files; set subjects to {min(cohorts)} at most"
         raise cell.source.error(("subjects",), problem)
+    if asked is None and cohorts:
+        return min(cohorts)
     if asked is None:
-        return min(cohorts) if cohorts else 1 if all(file_counts) else DEFAULT_SUBJECTS
+        return 1 if all(file_counts) else DEFAULT_SUBJECTS
     if cohorts and asked > min(cohorts):
         problem = f"motion.path matches {min(cohorts)} files only; leave subjects out to use them"
         raise cell.source.error(("subjects",), problem)

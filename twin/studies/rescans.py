@@ -14,7 +14,7 @@ _PATIENTS = 100
 
 
 def rescan_metrics(metrics: Mapping[str, Any], above_mm: float | None) -> dict[str, float]:
-    """Those of one scan: 0 or 100%, and its time once or twice. A lost scan is always rescanned."""
+    """One scan's share rescanned, 0 or 100%, and its time. One that lost track is rescanned."""
     if above_mm is None or metrics.get("residual_weighted_mm") is None:
         return {}
     again = bool(metrics["residual_weighted_mm"] > above_mm or metrics["tracking_lost"])

@@ -4,13 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from twin.errors import InputError
+from twin.studies.cells import Cell
 from twin.studies.evaluator import Evaluator
-from twin.studies.plan import Cell, Plan, plan_of
+from twin.studies.plan import Plan, plan_of
 from twin.studies.tables import MetricsTable
 
 
 class Stages:
-    """Run again after a kill, each stage finds its scans in the journal, and so gives the same."""
+    """Runs plans in turn, and counts their scans.
+
+    After a kill the study starts again at its first stage, and finds those scans in the journal.
+    """
 
     def __init__(self, evaluator: Evaluator, expected: int) -> None:
         self.evaluator, self.expected = evaluator, expected
@@ -33,11 +37,11 @@ class Stages:
         return self.run(plan_of(cells, subjects, check=False))
 
     def run(self, plan: Plan) -> MetricsTable:
-        """The same for a plan that is at hand."""
+        """The metrics of a plan."""
         for path, digest in plan.inputs.items():
             if self.evaluator.copies.hashes.get(path, digest) != digest:
                 raise InputError(f"{path} changed while it was in use; start again")
-        asked = {(key, n) for key in map(plan.key, plan.playable) for n in plan.subjects}
+        asked = {(key, n) for key in plan.keys.values() for n in plan.subjects}
         self._before = len(self._scanned - asked)
         self._scanned |= asked
         return self.evaluator.metrics(plan)

@@ -14,6 +14,8 @@ CONFIDENCE = 0.95
 RESAMPLES = 2000
 MIN_SUBJECTS = 5
 """With fewer, all differences share a sign by chance too often for any interval to hold."""
+ROUNDING = 1e-9
+"""Metrics that differ by less than this are equal."""
 
 _CHUNK = 500_000
 
@@ -21,7 +23,7 @@ _CHUNK = 500_000
 def mean_intervals(
     values: Floats, confidence: float = CONFIDENCE, groups: Sequence[int] | None = None
 ) -> Floats:
-    """(2, columns): a bootstrap interval of each column's mean, over the rows. NaN is no value.
+    """(2, columns): a bootstrap interval of each column's mean, over its rows that are not NaN.
 
     It is the expanded percentile interval (Hesterberg 2015, Am Stat 69:371), as the plain one is
     too narrow for few subjects. For n values each tail holds `Φ(√(n / (n - 1)) t)`, where t is

@@ -1,16 +1,15 @@
-"""What compare, sweep and size give back, and the part of the summary that they share."""
+"""What a study gives back, and the part of the summary that all studies share."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from twin.errors import RunError
-from twin.scan.pipeline import run_scan
 from twin.scenario.overrides import differing_keys
 from twin.scenario.paths import TypedPaths, by_folder
 from twin.scenario.source import Source
@@ -18,74 +17,12 @@ from twin.scenario.yaml_loader import dump_yaml
 from twin.storage.results import heading, write_csv, write_summary
 from twin.studies import rescans
 from twin.studies.evaluator import Evaluator
+from twin.studies.gallery import Gallery as Gallery
 from twin.studies.plan import Plan
 from twin.studies.statistics import CONFIDENCE
 from twin.studies.tables import MetricsTable, label_of
+from twin.studies.varied_keys import plain
 
-if TYPE_CHECKING:
-    from twin.imaging.result import Planes
-
-SSIM = "image_ssim"
-MOST_ARMS = 12
-_FILE = "image_plots.npz"
-
-
-@dataclass(frozen=True, eq=False)
-class Gallery:
-    """By each arm's place in the study: three planes of its still reference, and of its image."""
-
-    subject: int
-    planes: dict[int, tuple["Planes", "Planes"]]
-
-    def by_reference(self) -> list[list[int]]:
-        """The arms that share a reference. Another sequence or resolution has its own."""
-        groups: dict[bytes, list[int]] = {}
-        for arm, (reference, _) in self.planes.items():
-            groups.setdefault(b"".join(map(np.ndarray.tobytes, reference.values())), []).append(arm)
-        return list(groups.values())
-
-    def save(self, folder: Path) -> None:
-        """Write it into a folder of results."""
-        arrays: dict[str, Any] = {
-            f"{arm}.{side}.{name}": array
-            for arm, pair in self.planes.items()
-            for side, planes in enumerate(pair)
-            for name, array in planes.items()
-        }
-        np.savez_compressed(folder / _FILE, subject=self.subject, **arrays)
-
-    @classmethod
-    def load(cls, folder: Path) -> "Gallery | None":
-        """Read what `save` wrote, if the folder has it."""
-        if not (folder / _FILE).exists():
-            return None
-        planes: dict[int, tuple[Planes, Planes]] = {}
-        with (folder / _FILE).open("rb") as file, np.load(file) as arrays:
-            for key in (key for key in arrays if key != "subject"):
-                arm, side, name = key.split(".")
-                planes.setdefault(int(arm), ({}, {}))[int(side)][name] = arrays[key]
-            return cls(int(arrays["subject"]), planes)
-
-
-def gallery_of(plan: Plan, metrics: MetricsTable) -> Gallery | None:
-    """Scan again the subject whose worst image is the median one, so that none is hand-picked."""
-    arms = [arm for arm in plan.playable if not np.isnan(metrics.of(arm, SSIM)).all()][:MOST_ARMS]
-    if not arms:
-        return None
-    worst = np.min([metrics.of(arm, SSIM) for arm in arms], axis=0)
-    whole = np.argsort(worst, kind="stable")[: np.count_nonzero(~np.isnan(worst))]
-    if not len(whole):
-        return None
-    subject = int(whole[(len(whole) - 1) // 2])
-    planes = {
-        arm: (image.reference_planes, image.planes)
-        for arm in arms
-        if (image := run_scan(plan.scenario(arm, subject)).image)
-    }
-    return Gallery(subject, planes)
-
-
-RESIDUAL, OVERHEAD = "residual_weighted_mm", "overhead_percent"
 _NOTES_OF_FILES = 3
 _MOST_WARNINGS = 8
 
@@ -139,11 +76,16 @@ def cells_of(summary: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def scan_all(evaluator: Evaluator, plan: Plan) -> MetricsTable:
-    """It is an error if no scan at all succeeds."""
-    metrics = evaluator.metrics(plan)
+    """The plan's metrics. Raises RunError if no scan at all succeeds."""
+    return with_scans(evaluator.metrics(plan), evaluator)
+
+
+def with_scans(metrics: MetricsTable, evaluator: Evaluator, scans: str = "scan") -> MetricsTable:
+    """These metrics, unless every scan failed. There is then nothing to resume."""
     if not metrics.scanned:
         evaluator.journal.clear()
-        raise RunError(f"every scan failed; the first: {metrics.errors[plan.playable[0]][0]}")
+        first = next(errors[0] for errors in metrics.errors if errors)
+        raise RunError(f"every {scans} failed; the first: {first}")
     return metrics
 
 
@@ -162,7 +104,7 @@ def summary_of(
         "plugins": plan.plugin_hashes,
         "subjects": len(plan.subjects),
         "distinct_motions": min(
-            (n for n in map(copied.heads, motions.values()) if n > 1), default=1
+            (n for n in map(copied.distinct_motions, motions.values()) if n > 1), default=1
         ),
         "motion_files": max(map(len, plan.traces)),
         "scans": len(plan.subjects) * len(plan.playable),
@@ -182,7 +124,7 @@ def result_of(
     metrics: MetricsTable,
     gallery: Gallery | None = None,
 ) -> StudyResult:
-    """With every path as it was typed."""
+    """The result, with every path in its summary as the user typed it."""
     paths = replace(source.typed_paths(), copies=evaluator.copies.root)
     summary = paths.shown(summary | {"scenario_text": scenario_text(source)})
     return StudyResult(summary, evaluator.folder, metrics, gallery, paths, plan.files_read())
@@ -193,38 +135,24 @@ def scenario_text(source: Source) -> str:
     return dump_yaml(source.typed_paths().shown(plain(source.keys)))
 
 
-def plain(value: Any) -> Any:
-    """Plain data, from what a Python caller may pass: paths, arrays, numpy's numbers, settings."""
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, dict):
-        return {key: plain(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(entry) for entry in value]
-    return str(value) if isinstance(value, Path) else value
-
-
 def _warnings(plan: Plan) -> list[str]:
     scenarios = [plan.cells[cell].scenario for cell in plan.playable]
-    return list(dict.fromkeys(note for one in scenarios for note in one.warnings()))[
-        :_MOST_WARNINGS
-    ]
+    notes = dict.fromkeys(note for one in scenarios for note in one.warnings())
+    return list(notes)[:_MOST_WARNINGS]
 
 
 def _assumptions(plan: Plan, metrics: MetricsTable, cells_by_motion: list[int]) -> list[str]:
-    scenarios = [plan.scenario(cell, 0) for cell in plan.playable]
+    """Those of the scenarios, after a few of the notes on the subjects' motion files."""
+    scenarios = [plan.scenario(cell, plan.subjects[0]) for cell in plan.playable]
     notes = [note for one in scenarios for note in one.assumptions()]
     notes += [rescans.ASSUMPTION for one in scenarios if one.rescan_above_mm]
     of_files: dict[str, None] = {}
     for cell in cells_by_motion:
         times_s = np.nan_to_num(metrics.of(cell, "scan_time_s"))
-        for subject in range(min(len(plan.traces[cell]) or 1, len(plan.subjects))):
+        subjects = plan.subjects[: len(plan.traces[cell]) or 1]
+        for subject, time_s in zip(subjects, times_s.tolist(), strict=False):
             motion = plan.scenario(cell, subject).timed_motion()
-            of_files |= dict.fromkeys(
-                motion.scan_notes(float(times_s[subject])) + motion.assumptions()
-            )
+            of_files |= dict.fromkeys(motion.scan_notes(time_s) + motion.assumptions())
     more = [note for note in of_files if note not in notes]
     if len(more) > _NOTES_OF_FILES:
         rest = f"Other subjects have {len(more) - _NOTES_OF_FILES} more notes of that sort."

@@ -1,7 +1,7 @@
 """A quick surrogate in place of a scenario's registration, for studies of thousands of scans."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,15 @@ from twin.registration.interface import ImageRegistration
 from twin.registration.surrogates import StatisticalSettings
 from twin.scenario.model import Scenario
 from twin.scenario.navigator_noise import ignored_keys
-from twin.studies.plan import Cell
+from twin.studies.cells import Cell
+from twin.studies.varied_keys import is_within
 
 _SAMPLES = 30
 _OWN_TIMES = ("measured", "per-iteration")
 _LATENCY = "registration.latency."
 _OF_THE_NAVIGATOR = ("noise_after_train", "bias_after_train", "drift_mm_per_min")
 _IN_PROPORTION = {"noise_mm": 100, "noise_deg": 100, "error_per_mm": 1}
-"""Each with the most that its key takes."""
+"""The errors that scale with the navigator, each with its key's upper limit."""
 
 
 @dataclass(frozen=True)
@@ -27,22 +28,21 @@ class Surrogate:
 
     method: str
     profile: dict[str, Any] | None = None
-    """What was measured on one navigator. With none, the curves of `statistical` are its own."""
+    """The method's errors on one navigator. None if the curves of `statistical` describe it."""
     curves: dict[str, Any] = field(default_factory=dict)
-    """What those curves give for that navigator."""
+    """What those curves give for the navigator that was profiled."""
 
     def cell(self, cell: Cell) -> Cell:
         """The same cell with the surrogate."""
         if cell.misfit:
             return cell
-        keys = self._carried_to(cell.scenario, self.profile) if self.profile else {}
+        keys = self._scaled_to(cell.scenario, self.profile) if self.profile else {}
         latency = cell.scenario.registration.latency.model_dump(mode="json")
         keys |= {"kind": "statistical", "latency": latency}
-        source = cell.source.overridden({"registration": keys}, "the surrogate")
-        return replace(cell, source=source, scenario=source.resolve())
+        return cell.overridden({"registration": keys}, "the surrogate")
 
-    def _carried_to(self, scenario: Scenario, profile: dict[str, Any]) -> dict[str, Any]:
-        """From one navigator to another, errors change by the same ratio as the curves' do."""
+    def _scaled_to(self, scenario: Scenario, profile: dict[str, Any]) -> dict[str, Any]:
+        """The profile for another navigator: its errors change by the same ratio as the curves'."""
         curves = _curves(scenario)
         keys = profile | {key: curves[key] for key in _OF_THE_NAVIGATOR}
         for key, most in _IN_PROPORTION.items():
@@ -67,7 +67,7 @@ def renders(scenario: Scenario) -> bool:
     return isinstance(scenario.registration.build(np.random.default_rng(0)), ImageRegistration)
 
 
-def why_unsound(scenario: Scenario, varied: Iterable[str] = ()) -> str:
+def why_no_surrogate(scenario: Scenario, varied: Iterable[str] = ()) -> str:
     """Why no surrogate can stand for this registration while these keys vary; empty if one can."""
     latency = scenario.registration.latency
     if {latency.kind, getattr(latency, "server", latency).kind} & {*_OWN_TIMES}:
@@ -77,14 +77,17 @@ def why_unsound(scenario: Scenario, varied: Iterable[str] = ()) -> str:
         f"navigator.{key}" for key in ignored_keys(scenario.navigator, StatisticalSettings())
     }
     for key in varied:
-        is_unseen = any(f"{key}.".startswith(f"{part}.") for part in unseen)
+        is_unseen = any(is_within(key, section) for section in unseen)
         if key in ("navigator", "navigator.kind") or (is_unseen and not key.startswith(_LATENCY)):
             return f"a surrogate cannot show what {key} does"
     return ""
 
 
 def surrogate_for(cell: Cell) -> Surrogate | None:
-    """For a cell that renders, and for which one is sound. None if the method fails too often."""
+    """The surrogate of a cell's registration, or None if that fails too often to be profiled.
+
+    Ask `renders` and `why_no_surrogate` first.
+    """
     from twin.studies.profile.study import profile
 
     scenario = cell.scenario
@@ -99,7 +102,7 @@ def surrogate_for(cell: Cell) -> Surrogate | None:
 
 
 def _curves_depend_on(scenario: Scenario) -> list[Any]:
-    """What was left at its default when the curves of `statistical` were fitted."""
+    """The settings that were at their defaults when the curves of `statistical` were fitted."""
     method = scenario.registration.model_dump(exclude={"latency"})
     return [method, scenario.head.model_dump(), scenario.navigator.matrix]
 

@@ -18,10 +18,10 @@ from twin.studies.rescans import (
     rescan_metrics,
     share_interval,
 )
-from twin.studies.statistics import MIN_SUBJECTS, mean_intervals
+from twin.studies.statistics import MIN_SUBJECTS, ROUNDING, mean_intervals
 
+RESIDUAL, OVERHEAD, SSIM = "residual_weighted_mm", "overhead_percent", "image_ssim"
 OK, FAILED, MISFIT, LOST = "ok", "failed", "does-not-fit", "tracking-lost"
-_ROUNDING = 1e-9
 _ROWS_AT_ONCE, _VALUES_AT_ONCE = 2000, 200_000
 
 
@@ -33,12 +33,10 @@ class MetricsTable:
         self._labels = [(cell.arm, cell.values, cell.misfit) for cell in plan.cells]
         images = (cell.scenario.image for cell in plan.cells)
         self.is_retrospective = [bool(image and image.retrospective) for image in images]
-        self._traces = [plan.trace_names(n) for n in range(len(plan.cells)) if any(plan.traces)]
-        # Copies of a file are one person. Where all are, the intervals are of noise and latency.
-        digests = max(plan.motions, key=lambda motions: len(set(motions.values())))
-        numbers: dict[str, int] = {}
-        people = [numbers.setdefault(digest, len(numbers)) for digest in digests.values()]
-        self._people = people if 0 < max(people, default=0) < len(people) - 1 else None
+        self._traces = []
+        if any(plan.traces):
+            self._traces = [plan.trace_names(n) for n in range(len(plan.cells))]
+        self._people = _people_of(plan)
         shape = len(plan.cells), len(plan.subjects)
         self._columns: dict[str, Floats] = {}
         self._types: dict[str, set[type]] = defaultdict(set)
@@ -122,6 +120,10 @@ class MetricsTable:
                 summaries[-1]["minutes_saved_per_100_patients"] = minutes_saved(expected_time)
         return summaries
 
+    def faults(self, cell: int) -> int:
+        """How many of a cell's scans failed or lost track."""
+        return len(self.errors[cell]) + int(np.nansum(self.of(cell, "tracking_lost")))
+
     def difference(self, cell: int, other: int, name: str) -> dict[str, Any]:
         """The paired difference of one metric between any two cells."""
         change = _snapped(self.of(cell, name) - self.of(other, name))
@@ -168,14 +170,26 @@ class MetricsTable:
         return "float64"
 
 
+def _people_of(plan: Plan) -> list[int] | None:
+    """A number for each subject, the same for copies of a motion file, which are one person.
+
+    None if there are no copies. None too if all are copies, since the intervals are then those of
+    noise and latency, and the report says so.
+    """
+    digests = max(plan.motions, key=lambda motions: len(set(motions.values())))
+    numbers: dict[str, int] = {}
+    people = [numbers.setdefault(digest, len(numbers)) for digest in digests.values()]
+    return people if 1 < len(numbers) < len(people) else None
+
+
 def label_of(value: Any) -> Any:
     """A varied value as one cell of a table: a mapping or a list becomes text."""
     return json.dumps(value) if isinstance(value, dict | list) or value is None else value
 
 
 def _snapped(changes: Floats) -> Floats:
-    """Rounding that always falls one way must not tell two arms apart."""
-    changes[np.abs(changes) < _ROUNDING] = 0
+    """With tiny changes set to zero, in place, so that rounding never tells two arms apart."""
+    changes[np.abs(changes) < ROUNDING] = 0
     return changes
 
 
@@ -193,5 +207,5 @@ def _difference(changes: Floats, bounds: Floats) -> dict[str, Any]:
 
 
 def number_or_none(value: float) -> float | None:
-    """As a summary holds it: NaN is no value."""
+    """A value for a summary, in which None stands for NaN."""
     return None if np.isnan(value) else float(value)

@@ -4,10 +4,16 @@ from collections.abc import Collection, Mapping
 
 from twin.scenario.model import Scenario
 from twin.scenario.navigator_noise import ignored_keys
-from twin.scenario.source import Source
+from twin.studies.cells import Cell
 from twin.studies.rescans import EXPECTED_TIME, RESCANNED
 
-_OF_REPEATS = ("threshold_mm", "max_repeats", "score", "radius_mm")
+_OF_REPEATS = (
+    "policy.threshold_mm",
+    "policy.max_repeats",
+    "policy.score",
+    "policy.radius_mm",
+    "on_failure",
+)
 
 
 def unused_keys(scenario: Scenario, metrics: Collection[str]) -> dict[str, str]:
@@ -24,10 +30,9 @@ def unused_keys(scenario: Scenario, metrics: Collection[str]) -> dict[str, str]:
     if navigator.placement == "after-train" and scenario.when_too_long == "refuse":
         found["lead_time_ms"] = "no navigator plays before the train"
     if policy.kind in ("none", "update"):
-        keys = (
-            f"policy.{key}" for key in _OF_REPEATS if key != "max_repeats" or key not in metrics
-        )
-        found |= dict.fromkeys((*keys, "on_failure"), f"the policy {policy.kind} repeats nothing")
+        found |= dict.fromkeys(_OF_REPEATS, f"the policy {policy.kind} repeats nothing")
+        if "max_repeats" in metrics:
+            del found["policy.max_repeats"]
     reason = f"with this navigator, the registration {method.kind} does not see it"
     found |= {f"navigator.{key}": reason for key in ignored_keys(navigator, method)}
     if not {"needless_repeats", "missed_shots"} & {*metrics}:
@@ -36,20 +41,22 @@ def unused_keys(scenario: Scenario, metrics: Collection[str]) -> dict[str, str]:
         found["rescan_above_mm"] = "it only counts rescans"
     if not _needs_image(scenario, metrics):
         found["image"] = "no metric of the image is asked for"
-    reason = f"it rests beside the tracker {scenario.tracker.kind}"
+    reason = f"the tracker {scenario.tracker.kind} does not use it"
     return found | dict.fromkeys(scenario.resting_keys(), reason)
 
 
 def why_unused(key: str, unused: Mapping[str, str]) -> str:
     """The reason that `unused_keys` gives for a key or for its section; empty if it is used."""
     steps = key.split(".")
-    return next(filter(None, (unused.get(".".join(steps[: n + 1])) for n in range(len(steps)))), "")
+    sections = (".".join(steps[: n + 1]) for n in range(len(steps)))
+    return next((unused[section] for section in sections if section in unused), "")
 
 
-def without_idle_image(source: Source, scenario: Scenario, metrics: Collection[str]) -> Source:
-    """An image takes as long as hundreds of scans, so it is made only where it counts."""
-    is_idle = scenario.image and not _needs_image(scenario, metrics)
-    return source.overridden({"image": "none"}, "the study") if is_idle else source
+def without_unused_image(cell: Cell, metrics: Collection[str]) -> Cell:
+    """An image takes as long as hundreds of scans, so it is made only if these metrics need it."""
+    if cell.scenario.image and not _needs_image(cell.scenario, metrics):
+        return cell.overridden({"image": "none"}, "the study")
+    return cell
 
 
 def _needs_image(scenario: Scenario, metrics: Collection[str]) -> bool:

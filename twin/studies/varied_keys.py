@@ -3,13 +3,22 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from twin.errors import InputError
+from twin.scenario.yaml_loader import load_yaml
+from twin.studies.cells import MAX_CELLS
 
 Vary = Mapping[str, Any] | Iterable[str]
 """Values by dotted key, or `KEY=VALUES` as `--vary` takes them."""
 
+_NUMBER = r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?\s*"
+_STEPPED = re.compile(rf"{_NUMBER}(:{_NUMBER})+")
+_FORMS = "write KEY=A,B,C or KEY=START:STOP:STEP, such as lead_time_ms=100:400:50"
 _END = r"\s*([-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*"
 _RANGE = re.compile(rf"{_END}\.\.{_END}")
 
@@ -22,9 +31,44 @@ def pairs_of(vary: Vary) -> list[tuple[str, Any]]:
         texts = [vary] if isinstance(vary, str) else vary
         given = [(key, text) for key, _, text in (entry.partition("=") for entry in texts)]
     keys = [key.strip().lower() for key, _ in given]
-    for key in (key for n, key in enumerate(keys) if key in keys[:n]):
-        raise InputError(f"--vary {key} is given twice; list its values once")
+    for n, key in enumerate(keys):
+        if key in keys[:n]:
+            raise InputError(f"--vary {key} is given twice; list its values once")
     return [(key, entry) for key, (_, entry) in zip(keys, given, strict=True)]
+
+
+def axes_of(vary: Vary) -> dict[str, list[Any]]:
+    """The values of each key, from `A,B,C`, `START:STOP:STEP` or a list."""
+    if not (given := pairs_of(vary)):
+        raise InputError(f"a sweep needs --vary: {_FORMS}. `twin compare` runs the arms alone")
+    axes: dict[str, list[Any]] = {}
+    for key, entries in given:
+        if not isinstance(entries, Iterable):
+            entries = [entries]
+        values = _parsed(key, entries) if isinstance(entries, str) else plain(list(entries))
+        if not key or not values:
+            raise InputError(f"--vary {key}: {_FORMS}")
+        if key.split(".")[0] in ("subject", "subjects", "arms"):
+            raise InputError(f"--vary {key}: every point meets the same subjects and arms")
+        if len(values) <= MAX_CELLS and any(v in values[:n] for n, v in enumerate(values)):
+            raise InputError(f"--vary {key}: a value is given twice. Write decimals with a point")
+        axes[key] = values
+    return axes
+
+
+def _parsed(key: str, text: str) -> list[Any]:
+    if not _STEPPED.fullmatch(text):
+        return load_yaml(f"[{text}]", f"--vary {key}").value  # type: ignore[no-any-return]
+    if text.count(":") != 2:
+        raise InputError(f"--vary {key}: {_FORMS}")
+    # In decimal arithmetic 0.1:0.3:0.1 ends at 0.3, and not a rounding short of it.
+    start, stop, step = (Decimal(part.strip()) for part in text.split(":"))
+    if not step or (stop - start) / step < 0:
+        raise InputError(f"--vary {key}: a step of {step} does not lead from {start} to {stop}")
+    if (stop - start) / step >= MAX_CELLS:
+        raise InputError(f"--vary {key}: past the limit of {MAX_CELLS:,} points; take longer steps")
+    number = int if start == int(start) and step == int(step) else float
+    return [number(start + n * step) for n in range(int((stop - start) / step) + 1)]
 
 
 def range_of(key: str, entry: Any) -> tuple[float, float] | None:
@@ -40,6 +84,11 @@ def range_of(key: str, entry: Any) -> tuple[float, float] | None:
     return low, high
 
 
+def is_within(key: str, section: str) -> bool:
+    """Whether a dotted key is this one, or lies in it."""
+    return f"{key}.".startswith(f"{section}.")
+
+
 def value_at(keys: Any, key: str) -> Any:
     """What plain data holds at a dotted key; None if nothing."""
     for step in key.split("."):
@@ -47,3 +96,16 @@ def value_at(keys: Any, key: str) -> Any:
             keys = {str(n): entry for n, entry in enumerate(keys)}
         keys = keys.get(step) if isinstance(keys, dict) else None
     return keys
+
+
+def plain(value: Any) -> Any:
+    """Plain data, from what a Python caller may pass: paths, arrays, numpy's numbers, settings."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, dict):
+        return {key: plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(entry) for entry in value]
+    return str(value) if isinstance(value, Path) else value

@@ -56,7 +56,7 @@ def test_a_sweep_of_two_keys_draws_heat_maps(study):
     assert plots() == {"heat-map-1", "pareto"}
 
 
-def test_size_reads_the_log_that_profile_writes_and_run_reads_its_stand_in(study, cli):
+def test_size_reads_the_log_that_profile_writes_and_run_reads_its_surrogate(study, cli):
     options = ["--samples", 5, "--set", "registration.latency=per-iteration"]
     assert "kind: statistical" in cli("profile", *options, "--out", "profile").stdout
     assert cli("check", "profile/stand-in.yaml").exit_code == 0

@@ -3,6 +3,10 @@
 import pytest
 
 import twin
+from twin.scenario.source import source_of
+from twin.studies import evaluator
+from twin.studies.cells import cell_of
+from twin.studies.plan import plan_of
 
 psutil = pytest.importorskip("psutil")
 
@@ -69,3 +73,26 @@ def test_it_goes_on_after_an_interruption(quick):
 def test_bad_points_and_subjects_are_named(quick, points, subjects):
     with pytest.raises(twin.InputError, match=r"^(points|subjects): give"):
         twin.evaluate(quick, points, subjects, jobs=0)
+
+
+def test_workers_start_only_when_they_would_save_time(quick, monkeypatch):
+    first, _ = evaluate(quick, [{}], 4, jobs=None)
+    assert not psutil.Process().children()
+    twin.shutdown()
+    monkeypatch.setattr(evaluator, "_WORKER_START_S", 0)
+    again, _ = evaluate(quick, [{}], 1, jobs=None)
+    assert psutil.Process().children()
+    assert again.equals(first[:1])
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_light"),
+    [
+        ({}, True),
+        ({"registration": "iterative", "tracker": "camera"}, True),
+        ({"registration": "iterative"}, False),
+        ({"image.resolution_mm": 8}, False),
+    ],
+)
+def test_rendering_and_images_always_go_to_workers(quick, keys, is_light):
+    assert plan_of([cell_of("", source_of(quick, keys))], check=False).is_light == is_light

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from twin.studies.study import Gallery
+from twin.studies.gallery import Gallery
 
 STUDY = """
 motion: nodding

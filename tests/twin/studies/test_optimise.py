@@ -10,8 +10,9 @@ import twin
 from twin.scan.pipeline import scan_metrics
 from twin.scenario.source import source_of
 from twin.studies import criteria, surrogates
+from twin.studies.cells import cell_of
 from twin.studies.evaluator import Evaluator
-from twin.studies.plan import cell_of
+from twin.studies.optimise import study as optimisation
 
 FIXED = {"kind": "ideal", "latency": {"kind": "fixed", "ms": 275}}
 CAPS = {"policy.max_repeats": [0, 1, 2, 4], "policy.threshold_mm": [0.2, 1]}
@@ -50,6 +51,36 @@ def test_it_chooses_what_a_whole_sweep_does_and_confirms_it_on_fresh_subjects(qu
     assert found["confirmed"]["start"] == pytest.approx(start["residual_weighted_mm"].mean())
     assert found["confirmed"]["meets_limits"] == (again["overhead_percent"].max() <= 25)
     assert pd.read_csv(out / "designs.csv").iloc[0][[*CAPS]].to_dict() == found["best"]
+
+
+def test_a_better_design_that_keeps_a_limit_only_just_is_reported_as_such(quick, tmp_path):
+    """With the limit at its own mean overhead, the start keeps it with no margin."""
+    keys = quick | {"policy": {"threshold_mm": 0.2, "max_repeats": 4}, "subjects": 4}
+    overhead = twin.compare(keys, jobs=0).scans["overhead_percent"]
+    assert overhead.std() > 0
+    asked = {"limits": [f"overhead_percent<={overhead.mean()}"], "confirm": 1, "jobs": 0}
+    found = twin.optimise(keys, {"policy.max_repeats": [0, 4]}, **asked, out=tmp_path).summary
+    chosen, start = found["designs"]
+    assert found["best"] == {"policy.max_repeats": 0}
+    assert start["estimates"][found["objective"]] < chosen["estimates"][found["objective"]]
+    assert (start["meets_limits"], start["has_margin"], chosen["has_margin"]) == (True, False, True)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert page.count("<td>only just</td>") == 2
+    assert "by less than a standard error" in page
+
+
+def test_no_design_that_met_every_subject_beats_the_winner(quick, monkeypatch):
+    """The search is cut short, so the report's neighbours are the first to be tried."""
+    monkeypatch.setattr(optimisation, "search", lambda *_: None)
+    keys = quick | {"policy": "none", "subjects": 2}
+    found = twin.optimise(keys, {"policy": ["none", "update"]}, confirm=1, jobs=0).summary
+    assert found["best"] == {"policy": "update"}
+
+
+def test_too_few_subjects_for_a_percentile_with_decimals_are_a_warning(quick):
+    limits, vary = ["overhead_percent.p97.5<=99"], {"policy": ["none", "update"]}
+    found = twin.optimise(quick, vary, limits=limits, confirm=1, jobs=0).summary
+    assert "6 subjects say little of overhead_percent.p97.5" in found["warnings"][0]
 
 
 def test_a_limit_that_nothing_meets_gives_the_nearest(quick):
@@ -103,7 +134,7 @@ def test_a_start_that_does_not_fit_is_no_error(quick):
     assert "<table>" in found._repr_html_()
 
 
-def test_the_usual_keys_leave_out_those_that_rest(quick):
+def test_the_usual_keys_leave_out_those_that_the_tracker_does_not_use(quick):
     keys = quick | {"tracker": "camera", "subjects": 1}
     found = twin.optimise(keys, trials=2, confirm=1, jobs=0).summary
     assert list(found["start"]) == ["policy", "policy.threshold_mm", "policy.max_repeats"]
@@ -142,7 +173,7 @@ def test_a_stopped_search_goes_on_to_the_same_answer(quick, tmp_path):
         ("--vary lead_time_ms=-100..400", "lead_time_ms: must be greater"),
         ("--vary lead_time_ms=2000..3000", "largest lead time that fits"),
         ("--vary lead_tim_ms=100..400", "did you mean lead_time_ms"),
-        ("--vary lead_time_ms=100..400 --set tracker=camera", "rests beside the tracker camera"),
+        ("--vary lead_time_ms=100..400 --set tracker=camera", "tracker camera does not use it"),
         ("--vary lead_time_ms=100..400 --set navigator.placement=after-train", "no effect"),
         ("--vary policy.threshold_mm=1..2 --vary policy=none,update", "no effect"),
         ("--vary navigator.after_delay_ms=0..200", "no effect"),
@@ -197,8 +228,10 @@ def test_a_profile_is_carried_to_another_navigator_by_its_snr(quick, monkeypatch
     ]
     assert noises_mm[0] == pytest.approx(surrogate.profile["noise_mm"])
     assert noises_mm[1] == pytest.approx(4 * np.array(noises_mm[0]))
-    assert surrogates.why_unsound(source.resolve(), ["registration"])
-    assert not surrogates.why_unsound(source.resolve(), ["registration.latency.sigma", "policy"])
+    assert surrogates.why_no_surrogate(source.resolve(), ["registration"])
+    assert not surrogates.why_no_surrogate(
+        source.resolve(), ["registration.latency.sigma", "policy"]
+    )
 
 
 def test_a_policy_that_needs_a_cap_is_found_from_one_that_never_repeats(quick):

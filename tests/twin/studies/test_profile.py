@@ -17,8 +17,8 @@ def test_the_fit_recovers_errors_that_are_known():
     true = rng.normal(size=(len(size_mm), 6)) * size_mm[:, None] / 3
     noise = rng.normal(size=true.shape) * np.hypot(1, 0.5 * size_mm)[:, None]
     noise += 0.7 * rng.normal(size=(400, 6))[reference]
-    turns = from_euler(np.hstack([0 * true[:, :3], 0.02 * noise[:, 3:]]))
-    noise[:, :3] += about(turns, [0, -20, 50])[:, :3, 3] / 0.02
+    rotations = from_euler(np.hstack([0 * true[:, :3], 0.02 * noise[:, 3:]]))
+    noise[:, :3] += about(rotations, [0, -20, 50])[:, :3, 3] / 0.02
     table = pd.DataFrame(np.hstack([true, 0.9 * true + 0.1 + 0.02 * noise]))
     table.columns = surrogate.TRUE + surrogate.FOUND
     fails = (size_mm > 10) | (rng.random(len(size_mm)) < 0.05)
@@ -33,7 +33,7 @@ def test_the_fit_recovers_errors_that_are_known():
     assert 10 < keys["capture_mm"] < 20
 
 
-def test_errors_in_the_turn_leave_their_pivot_in_place():
+def test_errors_in_the_rotation_leave_their_pivot_in_place():
     settings = StatisticalSettings(noise_mm=0, noise_deg=0.1, noise_pivot_mm=(10, -20, 50))
     method = settings.build(np.random.default_rng(0))
     pose = method.register(SimpleNamespace(true_pose=lambda: np.eye(4))).pose
@@ -41,7 +41,7 @@ def test_errors_in_the_turn_leave_their_pivot_in_place():
     assert pose @ [10, -20, 50, 1] == pytest.approx([10, -20, 50, 1], abs=1e-3)
 
 
-def test_the_stand_in_gives_the_real_methods_study_within_its_intervals():
+def test_the_surrogate_gives_the_real_methods_study_within_its_intervals():
     # A noisy navigator, so that tracking error is much of the residual.
     keys = {"navigator": {"snr": 15}, "sequence": {"kind": "flair-7t", "shots": 10}}
     keys |= {"motion": "elderly", "subjects": 36}
@@ -54,7 +54,7 @@ def test_the_stand_in_gives_the_real_methods_study_within_its_intervals():
         assert ideal["figures"][name]["mean"] < low or name == "repeats", name
 
 
-def test_with_both_navigators_the_stand_in_is_as_noisy_as_the_real_method_in_each():
+def test_with_both_navigators_the_surrogate_is_as_noisy_as_the_real_method_in_each():
     keys = {"navigator": {"placement": "both"}, "sequence": {"kind": "flair-7t", "shots": 10}}
     keys |= {"motion": "still", "subjects": 12}
     block = twin.profile(keys, samples=25).summary["stand_in"]
@@ -64,6 +64,6 @@ def test_with_both_navigators_the_stand_in_is_as_noisy_as_the_real_method_in_eac
     assert residual.mean()["surrogate"] == pytest.approx(residual.mean()["real"], rel=0.2)
 
 
-def test_a_stand_in_cannot_be_profiled():
+def test_a_surrogate_cannot_be_profiled():
     with pytest.raises(twin.InputError, match="sees no images"):
         twin.profile({"registration": "ideal"})

@@ -155,10 +155,11 @@ def test_no_number_that_is_called_assumed_lacks_a_range():
     }
     for model in models():
         model.model_rebuild()
+        described = descriptions(model)
         lacking |= {
             f"{model.__name__}.{key}"
             for key, field in model.model_fields.items()
-            if re.search(r"\bassumed\b", descriptions(model).get(key, ""))
+            if re.search(r"\bassumed\b", described.get(key, ""))
             and not isinstance(field.default, BaseModel | str | bool)
             and not field.json_schema_extra
         }

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import twin
-from twin.studies.sweep import axes_of
+from twin.studies.varied_keys import axes_of
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,7 @@
 """A statistic of a metric, such as `overhead_percent.p95`, in words."""
 
-import re
-
 from twin.report.console import number
+from twin.studies.criteria import Statistic
 
 _NAMES = {
     "residual_weighted_mm": "weighted residual",
@@ -15,21 +14,23 @@ _NAMES = {
     "image_ssim": "image SSIM",
 }
 _UNITS = {"_mm": " mm", "_percent": "%", "_s": " s"}
-_STATISTIC = re.compile(r"(.*)\.(mean|median|min|max|p[\d.]+)")
+_WORDS = {"min": "least", "max": "largest", "mean": "mean", "median": "median"}
 
 
 def _unit(statistic: str) -> str:
     return next((u for end, u in _UNITS.items() if statistic.split(".")[0].endswith(end)), "")
 
 
+def _ordinal(digits: str) -> str:
+    is_teen = digits[-2:-1] == "1"
+    return digits + ("th" if is_teen else {"1": "st", "2": "nd", "3": "rd"}.get(digits[-1], "th"))
+
+
 def statistic_text(statistic: str, unit: bool = False) -> str:
     """Its name, with its unit if asked."""
-    metric, name = _STATISTIC.fullmatch(statistic).groups()  # type: ignore[union-attr]
-    ending = {"1": "st", "2": "nd", "3": "rd"}.get(name[-1], "th") if name[-2] != "1" else "th"
-    words = {"min": "least", "max": "largest", "mean": "mean", "median": "median"}
-    text = (
-        f"{words.get(name, f'{name[1:]}{ending} percentile of the')} {_NAMES.get(metric, metric)}"
-    )
+    named = Statistic.named(statistic)
+    which = _WORDS.get(named.name) or f"{_ordinal(named.name[1:])} percentile of the"
+    text = f"{which} {_NAMES.get(named.metric, named.metric)}"
     return f"{text}, {_unit(statistic).strip()}" if unit and _unit(statistic) else text
 
 

@@ -5,14 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from motion_models.poses import Floats
 from twin.report.console import clock, count, number, print_table
 from twin.report.page import Page, Plot, Section, TextTable
-from twin.report.plots import BLUE, GREY, INK, ORANGE, RED, new_figure
+from twin.report.plots import BLUE, GREY, INK, ORANGE, RED, SKY, new_figure
 from twin.report.study.metric_words import statistic_text, statistic_value
 from twin.report.study.page import metric_sections, small_print
-from twin.report.study.plots import LABELS, log_if_wide, name_ticks
+from twin.report.study.plots import LABELS, log_if_wide, mark_misfits, name_ticks
 from twin.report.study.text import (
     Summary,
     population,
@@ -23,8 +25,11 @@ from twin.report.study.text import (
 )
 from twin.report.study.verdict import listed, warnings
 from twin.studies.criteria import Statistic
+from twin.studies.optimise.summary import BEST, START
 from twin.studies.statistics import MIN_SUBJECTS
-from twin.studies.study import OVERHEAD, RESIDUAL
+from twin.studies.tables import OVERHEAD, RESIDUAL
+
+Entry = dict[str, Any]
 
 _SETTINGS = {
     "navigator.placement": ("Navigator", "{}"),
@@ -45,6 +50,16 @@ _CHOICES = {
     "either-or": "either-or: move the FOV or repeat",
     "worst-first": "worst-first: move the FOV, repeat the worst at the end",
     "adaptive": "adaptive: filter, repeat what matters most at the end",
+}
+_MARGIN = (
+    "A design that keeps a limit only just, by less than a standard error, would often break it on "
+    "other subjects. It is chosen only if no design keeps the limits by more. "
+)
+_DOTS = {
+    "no": ("breaks a limit", GREY),
+    "only just": ("keeps them only just", SKY),
+    "yes": ("keeps the limits", BLUE),
+    "": ("a design", BLUE),
 }
 _SURROGATE_OFF = 0.15
 _SHOWN = 10
@@ -116,52 +131,73 @@ def _limits(s: Summary) -> str:
 
 
 def _warnings(s: Summary) -> list[str]:
-    search, confirmed, objective = s["search"], s["confirmed"], s["objective"]
-    real, foreseen = confirmed["best"], confirmed["surrogate"]
-    is_off = None not in (real, foreseen) and abs(foreseen - real) > _SURROGATE_OFF * abs(real)
-    ends = [
+    search, objective, notes = s["search"], s["objective"], []
+    if tails := _unseen_tails(s):
+        notes.append(
+            f"The search's {count(len(search['subjects']), 'subject')} say little of "
+            f"{listed(tails)}; raise `subjects`."
+        )
+    if s["start_problem"]:
+        notes.append(f"The starting point cannot be played: {s['start_problem']}.")
+    if not s["limits"] and objective.startswith("residual"):
+        notes.append(
+            "No limit was given, so a longer scan counts for nothing. Give one, such as --limit "
+            '"overhead_percent.p95<=10".'
+        )
+    real, foreseen = s["confirmed"]["best"], s["confirmed"]["surrogate"]
+    if None not in (real, foreseen) and abs(foreseen - real) > _SURROGATE_OFF * abs(real):
+        notes.append(
+            f"The surrogate of the search gives {statistic_value(objective, foreseen)} where the "
+            f"real registration gives {statistic_value(objective, real)}, so it may have missed a "
+            "better design."
+        )
+    if ends := _keys_at_an_end(s):
+        notes.append(
+            f"The design lies at the end of what was searched in {listed(ends)}; a better one may "
+            "lie beyond."
+        )
+    if flat := [setting["key"] for setting in s["settings"] if _is_flat(setting["curve"])]:
+        notes.append(f"With the rest of this design, {listed(flat)} made no difference.")
+    if problems := [d["problem"] for d in s["designs"] if d["subjects"] and d["problem"]]:
+        notes.append(f"{count(len(problems), 'design')} dropped out, as {problems[0]}.")
+    if s["subjects"] < MIN_SUBJECTS:
+        notes.append(
+            f"Under {MIN_SUBJECTS} fresh subjects give no interval. With few traces, fit a "
+            "population to them with `twin fit`."
+        )
+    if search["unused_arms"]:
+        notes.append("The scenario's arms were not applied; start from one with --arm.")
+    # The usual warnings, for the chosen design alone.
+    chosen = s["arms"][-1]
+    alone = {"arms": [chosen], "scans": s["subjects"], "failed_scans": chosen["failed"]}
+    return notes + warnings(s | alone | {"motion_files": 0})
+
+
+def _unseen_tails(s: Summary) -> list[str]:
+    """The limited percentiles beyond which less than one of the search's subjects is expected."""
+    subjects = len(s["search"]["subjects"])
+    return [
+        limit["statistic"]
+        for limit in s["confirmed"]["limits"]
+        if (share := Statistic.named(limit["statistic"]).share)
+        and 0 < subjects * min(share, 1 - share) < 1
+    ]
+
+
+def _keys_at_an_end(s: Summary) -> list[str]:
+    """The changed numbers that lie at an end of their range. Nothing lies beyond an end at zero."""
+    return [
         key
         for key, value in _changes(s).items()
-        if len(values := search["vary"][key]) > 2
+        if len(values := s["search"]["vary"][key]) > 2
         and type(value) in (int, float)
-        and value in (values[0] or None, values[-1])
+        and (value == values[-1] or value == values[0] != 0)
     ]
-    idle = [
-        setting["key"]
-        for setting in s["settings"]
-        if len(curve := [point["estimates"] for point in setting["curve"]]) > 1
-        and all(
-            estimates and np.allclose([*estimates.values()], [*curve[0].values()])
-            for estimates in curve
-        )
-    ]
-    faulty = [d["problem"] for d in s["designs"] if d["subjects"] and d["problem"]]
-    tails = [
-        limit["statistic"]
-        for limit in confirmed["limits"]
-        if (share := Statistic(*limit["statistic"].rsplit(".", 1)).share)
-        and 0 < len(search["subjects"]) * min(share, 1 - share) < 1
-    ]
-    notes = {
-        f"The search's {len(search['subjects'])} subjects say little of {listed(tails or [''])}; "
-        "raise `subjects`.": tails,
-        f"The starting point cannot be played: {s['start_problem']}.": s["start_problem"],
-        "No limit was given, so a longer scan counts for nothing. Give one, such as --limit "
-        '"overhead_percent.p95<=10".': not s["limits"] and objective.startswith("residual"),
-        f"The surrogate of the search gives {statistic_value(objective, foreseen)} where the real "
-        f"registration gives {statistic_value(objective, real)}, so it may have missed a better "
-        "design.": is_off,
-        f"The design lies at the end of what was searched in {listed(ends or [''])}; a better one "
-        "may lie beyond.": ends,
-        f"Beside the rest of this design, {listed(idle or [''])} made no difference.": idle,
-        f"{count(len(faulty), 'design')} dropped out, as {''.join(faulty[:1])}.": faulty,
-        f"Under {MIN_SUBJECTS} fresh subjects give no interval. With few traces, fit a population "
-        "to them with `twin fit`.": s["subjects"] < MIN_SUBJECTS,
-        "The scenario's arms were not applied; start from one with --arm.": search["unused_arms"],
-    }
-    chosen = {"arms": s["arms"][-1:], "scans": s["subjects"], "motion_files": 0}
-    chosen["failed_scans"] = s["arms"][-1]["failed"]
-    return [note for note, holds in notes.items() if holds] + warnings(s | chosen)
+
+
+def _is_flat(curve: list[Entry]) -> bool:
+    rows = [list(point["estimates"].values()) for point in curve]
+    return len(rows) > 1 and all(rows) and bool(np.allclose(rows, rows[0]))
 
 
 def _setting_text(key: str, value: Any) -> str:
@@ -175,11 +211,11 @@ def design_table(s: Summary) -> TextTable:
     """The chosen design in a console's words, beside the start."""
     rows = []
     for key, start in s["start"].items():
-        name = f"{_SETTINGS[key][0]}" if key in _SETTINGS else key
+        name = _SETTINGS[key][0] if key in _SETTINGS else key
         best = _setting_text(key, s["best"][key]) if key in s["best"] else "has no effect"
         rows.append([name, best, _setting_text(key, start), key])
-    times = [clock(arm["longest_time_s"]) for arm in reversed(s["arms"])]
-    rows.append(["Time with every repeat", *times, *[""] * (3 - len(times))])
+    times = {arm["arm"]: clock(arm["longest_time_s"]) for arm in s["arms"]}
+    rows.append(["Time with every repeat", times[BEST], times.get(START, ""), ""])
     return TextTable(rows, ["Setting", "Chosen", "Start", "Key"])
 
 
@@ -212,9 +248,11 @@ def optimise_page(s: Summary) -> Page:
     )
     matter = (
         "Each panel changes one setting of the chosen design, on the search's subjects. A flat "
-        "curve is a setting that need not be exact. Open dots break a limit, and a cross cannot be "
-        "played."
+        "curve is a setting that need not be exact. Small dots are estimated from the first few "
+        "subjects. "
     )
+    if s["limits"]:
+        matter += _MARGIN
     sections = [
         Section("The design", "best.yaml holds it as a whole scenario.", table=design_table(s)),
         *_limit_sections(s),
@@ -264,6 +302,8 @@ def _method(s: Summary) -> str:
         )
     elif search["why_no_surrogate"]:
         text += f"The search used the real registration: {search['why_no_surrogate']}. "
+    if s["limits"]:
+        text += _MARGIN
     return text + "These designs led, and designs.csv has all."
 
 
@@ -274,36 +314,58 @@ def _leaders(s: Summary) -> TextTable:
         [
             *(value_text(design["values"].get(key, "")) for key in keys),
             *(number(design["estimates"][name]) for name in names),
+            design["subjects"],
+            _kept(s, design),
         ]
         for design in designs
     ]
     header = [_SETTINGS[key][0].split(" (")[0] if key in _SETTINGS else key for key in keys]
-    return TextTable(rows, [*header, *(statistic_text(name, unit=True) for name in names)])
+    header += [statistic_text(name, unit=True) for name in names]
+    return TextTable(rows, [*header, "Subjects", "Limits kept" if s["limits"] else ""])
+
+
+def _kept(s: Summary, design: Entry) -> str:
+    """Whether a design kept the limits in the search; nothing if there is nothing to say."""
+    if not s["limits"] or not design["estimates"]:
+        return ""
+    if design["has_margin"]:
+        return "yes"
+    return "only just" if design["meets_limits"] else "no"
 
 
 def _reverted(s: Summary) -> TextTable | None:
     """What the chosen design loses if one setting goes back to the start's, the most first."""
     objective, rows = s["objective"], []
     best, sign = s["designs"][0]["estimates"][objective], 1 if s["direction"] == "minimise" else -1
-    for key, back in (
-        (each["key"], each["reverted"]) for each in s["settings"] if each["reverted"]
-    ):
-        change = back["estimates"].get(objective, np.nan) - best
-        share = f" ({change / best:+.0%})" if best > 0 else ""
-        effect = number(change, "+") + share if back["estimates"] else "cannot be played"
-        kept = (
-            ""
-            if not s["limits"] or not back["estimates"]
-            else "yes"
-            if back["meets_limits"]
-            else "no"
-        )
-        rows.append(
-            (np.nan_to_num(sign * change), [key, _setting_text(key, s["start"][key]), effect, kept])
-        )
+    for setting in s["settings"]:
+        if not (back := setting["reverted"]):
+            continue
+        key, effect, change = setting["key"], "cannot be played", 0.0
+        if back["estimates"]:
+            change = back["estimates"][objective] - best
+            effect = number(change, "+") + (f" ({change / best:+.0%})" if best > 0 else "")
+        start = _setting_text(key, s["start"][key])
+        if not back["is_candidate"]:
+            start += " (outside the search)"
+        rows.append((sign * change, [key, start, effect, _kept(s, back)]))
     header = ["Setting", "Put back to", f"Change in {statistic_text(objective, unit=True)}"]
     ordered = [row for _, row in sorted(rows, key=lambda row: -row[0])]
     return TextTable(ordered, [*header, "Limits kept" if s["limits"] else ""]) if rows else None
+
+
+def _scatter_designs(
+    axes: Axes, s: Summary, designs: list[Entry], x: Floats, y: Floats
+) -> dict[str, Any]:
+    """A dot for each design, coloured by how it keeps the limits. Returns the legend's entries."""
+    everyone = len(s["search"]["subjects"])
+    sizes = np.array([40 if design["subjects"] == everyone else 14 for design in designs])
+    kept, legend = np.array([_kept(s, design) for design in designs]), {}
+    for answer, (label, colour) in _DOTS.items():
+        if (chosen := (kept == answer) & ~np.isnan(y)).any():
+            legend[label] = axes.scatter(
+                x[chosen], y[chosen], s=sizes[chosen], c=colour, lw=0, label=label, zorder=2
+            )
+    return legend
 
 
 def _plot_front(s: Summary) -> Figure:
@@ -311,13 +373,7 @@ def _plot_front(s: Summary) -> Figure:
     axes = figure.subplots()
     designs = [design for design in s["designs"] if design["estimates"]]
     points = np.array([[design["estimates"][name] for name in _MEANS] for design in designs])
-    sizes = np.array([36 if d["subjects"] == len(s["search"]["subjects"]) else 9 for d in designs])
-    meets = np.array([design["meets_limits"] for design in designs])
-    labels = ("meets the limits" if s["limits"] else "a design", "breaks a limit")
-    for chosen, colour, label in ((~meets, GREY, labels[1]), (meets, BLUE, labels[0])):
-        if chosen.any():
-            x, y = points[chosen].T
-            axes.scatter(x, y, s=sizes[chosen], c=colour, alpha=0.7, lw=0, label=label)
+    _scatter_designs(axes, s, designs, *points.T)
     ordered = points[np.lexsort(points.T[::-1])]
     front = ordered[ordered[:, 1] <= np.minimum.accumulate(ordered[:, 1])]
     axes.plot(*front.T, "--", color=INK, lw=1, label="Pareto front")
@@ -337,23 +393,21 @@ def _plot_settings(s: Summary) -> Figure:
     rows, columns = -(-len(settings) // 3), min(len(settings), 3)
     figure = new_figure(0.4 + 2.5 * rows)
     panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
-    every = []
+    every, legend = [], dict[str, Any]()
     for axes, setting in zip(panels, settings, strict=False):
         key, curve = setting["key"], setting["curve"]
         values = [point["value"] for point in curve]
         is_numeric = all(type(value) in (int, float) for value in values)
         x = np.array(values if is_numeric else range(len(values)), dtype=np.float64)
         y = np.array([point["estimates"].get(objective, np.nan) for point in curve])
-        meets = np.array([point["meets_limits"] for point in curve])
         every += y.tolist()
-        axes.plot(x, y, "o-" if is_numeric else "o", color=BLUE, mfc="white", ms=5)
-        axes.plot(x[meets], y[meets], "o", color=BLUE, ms=5)
+        if is_numeric:
+            axes.plot(x, y, color=GREY, lw=1)
+        legend |= _scatter_designs(axes, s, curve, x, y)
         if len(lost := x[np.isnan(y)]):
-            axes.plot(
-                lost, 0 * lost, "x", color=INK, transform=axes.get_xaxis_transform(), clip_on=False
-            )
+            legend["cannot be played"] = mark_misfits(axes, lost, INK)
         place = values.index(s["best"][key])
-        axes.plot(x[place], y[place], "*", color=RED, ms=14, mec="white")
+        legend["chosen"] = axes.plot(x[place], y[place], "*", color=RED, ms=14, mec="white")[0]
         axes.set(xlabel=key)
         if not is_numeric:
             name_ticks(axes.xaxis, values, rotation=30, ha="right")
@@ -364,4 +418,5 @@ def _plot_settings(s: Summary) -> Figure:
     scale = " (logarithmic)" if panels[0].get_yscale() == "log" else ""
     panels[0].set_ylabel("")
     figure.supylabel(statistic_text(objective, unit=True) + scale, size=10)
+    figure.legend(legend.values(), legend, loc="outside upper center", ncols=5)
     return figure

@@ -20,8 +20,9 @@ from twin.report.study.text import (
     room_ms,
 )
 from twin.report.study.verdict import percent
+from twin.studies.gallery import Gallery
 from twin.studies.statistics import MIN_SUBJECTS
-from twin.studies.study import Gallery, cells_of
+from twin.studies.study import cells_of
 
 _MOST_HEAT_MAPS = 12
 _MOST_DETAILED = 16

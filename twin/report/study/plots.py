@@ -15,8 +15,8 @@ from twin.report.console import number
 from twin.report.plots import BLUE, COLOURS, GREY, INK, ORANGE, new_figure
 from twin.report.study.text import Cell, Summary, mean_of, name_of, point_of, value_text
 from twin.studies.rescans import RESCANNED
-from twin.studies.study import OVERHEAD, RESIDUAL, cells_of
-from twin.studies.tables import MISFIT
+from twin.studies.study import cells_of
+from twin.studies.tables import MISFIT, OVERHEAD, RESIDUAL
 
 TRACKING = "tracking_error_median_mm"
 LABELS = {
@@ -231,10 +231,8 @@ def plot_curves(s: Summary) -> Figure:
                 x = x + 0.5 * ((n + 0.5) / len(groups) - 0.5)
                 axes.vlines(x, low, high, color=colour, alpha=0.5)
             handles += axes.plot(x, column(points, name), f"o{line}", color=colour, ms=4)
-            misfits = x[[point["status"] == MISFIT for point in points]]
-            floor = axes.get_xaxis_transform()
-            if len(misfits):
-                axes.plot(misfits, 0 * misfits, "x", color=colour, transform=floor, clip_on=False)
+            if len(misfits := x[[point["status"] == MISFIT for point in points]]):
+                mark_misfits(axes, misfits, colour)
         axes.set(xlabel=key, title=LABELS[name])
         if name == RESIDUAL:
             log_if_wide(axes, "y", column(s["points"], name))
@@ -243,6 +241,12 @@ def plot_curves(s: Summary) -> Figure:
     if 1 < len(groups) <= 16:
         figure.legend(handles, list(map(short, groups)), loc="outside upper center", ncols=4)
     return figure
+
+
+def mark_misfits(axes: Axes, places: Floats, colour: str) -> Line2D:
+    """Crosses on the x axis, where there is no value to draw."""
+    floor = axes.get_xaxis_transform()
+    return axes.plot(places, 0 * places, "x", color=colour, transform=floor, clip_on=False)[0]
 
 
 def plot_lead_times(s: Summary) -> Figure:
@@ -312,6 +316,7 @@ def _write_values(axes: Axes, grid: Any, middle: float) -> None:
 
 
 def name_ticks(axis: Any, values: list[Any], **style: Any) -> None:
+    """Label the places 0, 1, 2, ... with these values, or with some of them if they are many."""
     step = -(-len(values) // _MOST_TICKS)
     names = [short(value_text(value)) for value in values[::step]]
     axis.set_ticks(range(0, len(values), step), names, **style)

@@ -4,8 +4,8 @@ from typing import Any
 
 from twin.report.console import clock, count, number, print_table, say, warn
 from twin.studies.rescans import EXPECTED_TIME, RESCANNED
-from twin.studies.study import OVERHEAD, RESIDUAL, SSIM, cells_of
-from twin.studies.tables import MISFIT, label_of
+from twin.studies.study import cells_of
+from twin.studies.tables import MISFIT, OVERHEAD, RESIDUAL, SSIM, label_of
 
 Summary = dict[str, Any]
 Cell = dict[str, Any]

@@ -8,8 +8,8 @@ from twin.report.slice_room import cost_in_slices
 from twin.report.study.text import Cell, Summary, mean_of, ms, name_of, population, room_ms
 from twin.studies.rescans import EXPECTED_TIME, RESCANNED
 from twin.studies.statistics import MIN_SUBJECTS
-from twin.studies.study import OVERHEAD, RESIDUAL, SSIM, cells_of
-from twin.studies.tables import MISFIT
+from twin.studies.study import cells_of
+from twin.studies.tables import MISFIT, OVERHEAD, RESIDUAL, SSIM
 
 _NAMED = 4
 _MANY_PERCENT = 5
@@ -38,27 +38,27 @@ def _verdict(s: Summary) -> str:
 
     over = f"Over {population(s)}"
     if len(cells) == 1:
-        return f"{over}, {name_of(first, s)} leaves a mean weighted residual of {cost(first)}."
+        return f"{over}, {name_of(first, s)} leaves a mean weighted residual of {_cost(first)}."
     if s["subjects"] < MIN_SUBJECTS:
         return (
             f"{over}, the {noun}s cannot be told apart: an interval takes {MIN_SUBJECTS} or more. "
-            f"The least weighted residual here is that of {name_of(best, s)}, {cost(best)}."
+            f"The least weighted residual here is that of {name_of(best, s)}, {_cost(best)}."
         )
     if s["command"] == "sweep" and len({cell["arm"] for cell in cells}) > 1:
         return f"{over}, {_arms_at_each_point(s, cells)} {_extremes(s, cells, best)}"
     if not any(map(differs, cells)):
         return (
             f"{over}, the {noun}s cannot be told apart from {name_of(first, s)} in weighted "
-            f"residual or in overhead. It leaves {cost(first)}."
+            f"residual or in overhead. It leaves {_cost(first)}."
         )
-    text = f"{over}, {name_of(best, s)} leaves the least weighted residual: {cost(best)}"
+    text = f"{over}, {name_of(best, s)} leaves the least weighted residual: {_cost(best)}"
     ties = [cell for cell in cells if cell["ties_with_least"]]
     if s["command"] == "sweep":
         worst = max(cells, key=lambda cell: mean_of(cell, RESIDUAL))
         if ties:
             text += f". {count(len(ties), 'other point')} cannot be told apart from it in residual"
-        return f"{text}. The most is {cost(worst)}, at {name_of(worst, s)}."
-    text += "." if best is first else f", against {cost(first)} with {name_of(first, s)}."
+        return f"{text}. The most is {_cost(worst)}, at {name_of(worst, s)}."
+    text += "." if best is first else f", against {_cost(first)} with {name_of(first, s)}."
     if ties:
         text += f" Its residual cannot be told apart from that of {_names(ties, s)}."
     if wins := [cell for cell in cells if _beats_first(cell)]:
@@ -71,7 +71,7 @@ def _verdict(s: Summary) -> str:
     return text
 
 
-def cost(cell: Cell) -> str:
+def _cost(cell: Cell) -> str:
     """What a cell leaves, and for how much time."""
     return f"{millimetres(mean_of(cell, RESIDUAL))} for {mean_of(cell, OVERHEAD):.1f}% overhead"
 
@@ -101,7 +101,7 @@ def _arms_at_each_point(s: Summary, cells: list[Cell]) -> str:
 def _extremes(s: Summary, cells: list[Cell], best: Cell) -> str:
     worst = max(cells, key=lambda cell: mean_of(cell, RESIDUAL))
     return (
-        f"The least of all is {cost(best)}, for {name_of(best, s)}, and the most {cost(worst)}, "
+        f"The least of all is {_cost(best)}, for {name_of(best, s)}, and the most {_cost(worst)}, "
         f"for {name_of(worst, s)}."
     )
 
@@ -165,9 +165,10 @@ def warnings(s: Summary) -> list[str]:
     if capped := [cell for cell in cells if cell["cap_reached"]]:
         scans = count(sum(cell["cap_reached"] for cell in capped), "scan")
         notes.append(f"{scans} reached the cap on repeats, in {_where(capped, s)}.")
-    # `size` tries lead times that are too short on purpose.
-    late = {} if s["command"] == "size" else {"late_percent": "came late"}
-    for metric, fault in (late | {"failed_percent": "failed"}).items():
+    faults = {"late_percent": "came late", "failed_percent": "failed"}
+    if s["command"] == "size":  # It tries lead times that are too short on purpose.
+        del faults["late_percent"]
+    for metric, fault in faults.items():
         if many := [cell for cell in cells if mean_of(cell, metric) > _MANY_PERCENT]:
             most = max(mean_of(cell, metric) for cell in many)
             notes.append(f"Up to {most:.3g}% of the results {fault}, in {_where(many, s)}.")
@@ -251,15 +252,27 @@ def _fit(s: Summary) -> str:
 
 
 def _size_warnings(s: Summary) -> list[str]:
-    notes = {
-        f"The registration can outlast a whole TR ({ms(s['tr_ms'])}). Unless TR is stretched or "
-        "the scanner waits, navigators are passed over.": s["lead_time_ms"] > s["tr_ms"],
-        "Slow results hold up those behind them. The lead time allows for that, by a simulation "
-        "of the queue.": s["has_backlog"],
-        f"{count(s['uncounted_scans'], 'scan')} failed or had no deadline, and the answer comes "
-        "from the rest.": s["uncounted_scans"],
-        "Only the navigator before the train is sized. The share of late results counts both, so "
-        "it is about half the share of late trains.": s["placement"] == "both",
-        "The scenario's arms were not applied; size one with --arm.": s["unused_arms"],
-    }
-    return [note for note, holds in notes.items() if holds] + warnings(s)
+    notes = []
+    if s["lead_time_ms"] > s["tr_ms"]:
+        notes.append(
+            f"The registration can outlast a whole TR ({ms(s['tr_ms'])}). Unless TR is stretched "
+            "or the scanner waits, navigators are passed over."
+        )
+    if s["has_backlog"]:
+        notes.append(
+            "Slow results hold up those behind them. The lead time allows for that, by a "
+            "simulation of the queue."
+        )
+    if s["uncounted_scans"]:
+        notes.append(
+            f"{count(s['uncounted_scans'], 'scan')} failed or had no deadline, and the answer "
+            "comes from the rest."
+        )
+    if s["placement"] == "both":
+        notes.append(
+            "Only the navigator before the train is sized. The share of late results counts both, "
+            "so it is about half the share of late trains."
+        )
+    if s["unused_arms"]:
+        notes.append("The scenario's arms were not applied; size one with --arm.")
+    return notes + warnings(s)

@@ -68,7 +68,7 @@ def scan_batch(batch: Batch, copies: Mapping[str, str]) -> list[Scanned]:
         try:
             metrics = flat(batch.measure(for_subject(scenario, subject, files)))
         except (*INPUT_ERRORS, OSError, MemoryError):
-            raise  # No fault of this subject: stop, so that the study can go on once it is mended.
+            raise  # This is not the subject's fault. The study stops, and can be resumed.
         except RunError as error:
             problem = str(error) or "RunError"
         except Exception as error:

@@ -20,7 +20,7 @@ S = TypeVar("S", bound=BaseModel)
 
 @dataclass(frozen=True)
 class InputCopies:
-    """The copies lie to each other as the files do, so sidecars and folders are found as before."""
+    """The copies keep the files' tree of folders, so sidecars are found as before."""
 
     root: Path
     hashes: dict[str, str] = field(default_factory=dict)

@@ -72,21 +72,21 @@ def open_journal(
     if folder and path and not path.exists():
         check_folder(folder, force)
         folder.mkdir(parents=True, exist_ok=True)
-    database, is_spent = None, False
+    database, may_delete = None, False
     try:
         database = sqlite3.connect(path or "", timeout=0, check_same_thread=False)
         _claim(database, identity, force, folder)
         try:
             yield Journal(database)
-            is_spent = True
+            may_delete = True
         finally:
-            is_spent = is_spent or not len(Journal(database))
+            may_delete = may_delete or not len(Journal(database))
     except sqlite3.Error as error:
         raise _explained(error, path) from error
     finally:
         if database:
             database.close()
-        if path and is_spent:
+        if path and may_delete:
             path.unlink()
             if is_new_folder:
                 with suppress(OSError):  # It stays if it holds results.

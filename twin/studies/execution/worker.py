@@ -25,7 +25,7 @@ def main(folder: Path) -> None:
 
     from twin.registration.interface import kept_between_scans
 
-    gc.set_threshold(100_000)  # As in the command: the libraries' objects last, so search less.
+    gc.set_threshold(100_000)  # Imports make many lasting objects; collecting often is wasted.
     with kept_between_scans():
         _serve(inbox, replies, folder)
 

@@ -9,28 +9,53 @@ by the most similar design r that has met all: `s × s_all(r) / s_round(r)`, a r
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
 from motion_models.poses import Floats
 from twin.errors import InputError
+from twin.studies.cells import Cell
 from twin.studies.criteria import Limit, Statistic
 from twin.studies.optimise.space import Design, Space
-from twin.studies.plan import Cell, digest_of
-from twin.studies.study import OVERHEAD, RESIDUAL
-from twin.studies.tables import MetricsTable
+from twin.studies.plan import digest_of
+from twin.studies.tables import OVERHEAD, RESIDUAL, MetricsTable
 
-SAFE, NARROW, BEYOND, UNSOUND = range(4)
-"""A design keeps the limits by a standard error, only just, or not; or it cannot be judged."""
-_BENEFIT = 0.05
-"""A design goes on if it would lead with an objective and limits this much better."""
+_SLACK = 0.05
+"""A design goes on if it would lead, were its objective and its limits better by this share."""
 
 Scan = Callable[[Sequence[Cell], Sequence[int]], MetricsTable]
 
 
+class Feasibility(IntEnum):
+    """How a design stands to the limits, best first."""
+
+    SAFE = 0
+    """It keeps every limit by a standard error."""
+    MARGINAL = 1
+    """It keeps them by less."""
+    INFEASIBLE = 2
+    UNKNOWN = 3
+    """It cannot be played, or its scans failed."""
+
+
+class Rank(NamedTuple):
+    """Designs are ordered by these fields in turn. Lower is better."""
+
+    feasibility: Feasibility
+    excess: float = 0
+    """How far it is past the limits or, if it keeps them, past their margins."""
+    objective: float = 0
+    overhead: float = 0
+    residual: float = 0
+    changes: int = 0
+    """How many keys differ from the start's."""
+
+
 @dataclass(frozen=True)
-class Aim:
-    """What is sought."""
+class Criteria:
+    """The objective and the limits."""
 
     objective: Statistic
     sign: int
@@ -59,8 +84,11 @@ class Entrant:
     values: Floats
     """(metrics, subjects), in the race's order of subjects."""
     is_candidate: bool
-    """A design outside the space is only there to be compared with."""
-    known: dict[tuple[int, int], Floats] = field(default_factory=dict)
+    """Whether it lies in the space. Others are scanned for comparison, and cannot win."""
+    statistics: dict[int, Floats] = field(default_factory=dict)
+    """A cache, by the number of subjects."""
+    estimates: dict[tuple[int, int], Floats] = field(default_factory=dict)
+    """A cache, by the numbers of subjects and of finishers."""
 
     @property
     def subjects(self) -> int:
@@ -70,8 +98,10 @@ class Entrant:
 class Race:
     """Holds every design that was tried. Its course depends on the scans' metrics alone."""
 
-    def __init__(self, space: Space, aim: Aim, subjects: Sequence[int], scan: Scan) -> None:
-        self.space, self.aim, self._scan = space, aim, scan
+    def __init__(
+        self, space: Space, criteria: Criteria, subjects: Sequence[int], scan: Scan
+    ) -> None:
+        self.space, self.criteria, self._scan = space, criteria, scan
         self._subjects, self.rounds = list(subjects), rounds_of(len(subjects))
         self._by_scenario: dict[str, Entrant] = {}
         self._by_design: dict[str, Entrant] = {}
@@ -91,7 +121,7 @@ class Race:
                 scenario, problem = digest_of(cell.scenario.resolved()), cell.misfit
             except InputError as error:
                 cell, scenario, problem = None, name, str(error)
-            new = Entrant(design, cell, problem, np.empty((len(self.aim.metrics), 0)), False)
+            new = Entrant(design, cell, problem, np.empty((len(self.criteria.metrics), 0)), False)
             entrant = self._by_design[name] = self._by_scenario.setdefault(scenario, new)
             if not entrant.is_candidate and design in self.space:
                 entrant.design, entrant.cell, entrant.is_candidate = design, cell, True
@@ -103,7 +133,10 @@ class Race:
         return entrant if entrant and (entrant.subjects or entrant.problem) else None
 
     def open(self, first: Entrant) -> None:
-        """Scan the first design on every subject, and so learn who is calm and who restless."""
+        """Scan the first design on every subject, and order the subjects for the rounds.
+
+        Each round's subjects are evenly spaced among the next round's, by their residual here.
+        """
         self.finish([first])
         order = np.argsort(first.values[0], kind="stable").tolist()
         later: list[int] = []
@@ -114,7 +147,10 @@ class Race:
         first.values = first.values[:, order + later]
 
     def run(self, entrants: Iterable[Entrant], places: int) -> None:
-        """Give these the first round. Then so many of all go on, and half of those again."""
+        """Give these the first round, and let the most promising of all go on.
+
+        `places` designs go on to the second round, and half as many to each round after it.
+        """
         self._advance(entrants, self.rounds[0])
         for done, count in zip(self.rounds, self.rounds[1:], strict=False):
             self._advance(self._promising(done, places), count)
@@ -130,11 +166,14 @@ class Race:
         return min(candidates, key=self.standing, default=None)
 
     def estimates(self, entrant: Entrant) -> Floats:
-        """(2, statistics): each of the aim's on every subject, and with a margin for the limits."""
+        """(2, statistics): the criteria's statistics on all subjects, estimated if need be.
+
+        In the second row, those of the limits are moved one standard error towards their limit.
+        """
         count, everyone = entrant.subjects, self.rounds[-1]
         if count == everyone or not self.finishers:
             return self._statistics(entrant, count)
-        if (count, -len(self.finishers)) not in entrant.known:
+        if (known := (count, len(self.finishers))) not in entrant.estimates:
             others = np.array([other.values[:, :count] for other in self.finishers])
             sizes = np.abs(others) + np.abs(entrant.values)
             gaps = np.nansum(np.abs(others - entrant.values), 2) / (np.nansum(sizes, 2) + 1e-12)
@@ -142,34 +181,40 @@ class Race:
             own, part = (self._statistics(one, count)[0] for one in (entrant, like))
             whole = self._statistics(like, everyone)
             ratios = np.divide(own, part, out=np.ones_like(own), where=part > 1e-9)
-            carried = np.where(part > 1e-9, whole * ratios, whole + own - part)
-            entrant.known[count, -len(self.finishers)] = carried
-        return entrant.known[count, -len(self.finishers)]
+            entrant.estimates[known] = np.where(part > 1e-9, whole * ratios, whole + own - part)
+        return entrant.estimates[known]
 
     def excesses(self, statistics: Floats) -> list[float]:
         """How far a row of `estimates` is past each limit."""
-        return [limit.excess(v) for limit, v in zip(self.aim.limits, statistics[3:], strict=True)]
+        return [
+            limit.excess(v) for limit, v in zip(self.criteria.limits, statistics[3:], strict=True)
+        ]
 
-    def standing(self, entrant: Entrant) -> tuple[float, ...]:
-        """Lower is better. It starts with SAFE, NARROW, BEYOND or UNSOUND."""
-        return (UNSOUND,) if entrant.problem else self._rank(entrant, self.estimates(entrant))
+    def standing(self, entrant: Entrant) -> Rank:
+        """Its rank, by its estimates."""
+        if entrant.problem:
+            return Rank(Feasibility.UNKNOWN)
+        return self._rank_by(entrant, self.estimates(entrant))
 
     def keeps_limits(self, entrant: Entrant) -> bool:
-        """Whether it does, with the margin, on the subjects that it has met."""
+        """Whether it keeps them by a standard error, on the subjects that it has met."""
         if entrant.problem:
             return False
         return all(e <= 0 for e in self.excesses(self._statistics(entrant, entrant.subjects)[1]))
 
-    def _rank(self, entrant: Entrant, estimates: Floats, benefit: float = 0) -> tuple[float, ...]:
+    def _rank_by(self, entrant: Entrant, estimates: Floats, slack: float = 0) -> Rank:
         if np.isnan(estimates).any():
-            return (UNSOUND,)
-        past, near = (sum(max(e - benefit, 0) for e in self.excesses(row)) for row in estimates)
+            return Rank(Feasibility.UNKNOWN)
+        past, near = (sum(max(e - slack, 0) for e in self.excesses(row)) for row in estimates)
         residual, overhead, objective = estimates[0, :3].round(9).tolist()
-        objective = self.aim.sign * objective - benefit * abs(objective)
+        objective = self.criteria.sign * objective - slack * abs(objective)
         used = entrant.cell.values if entrant.cell else {}
         changes = sum(value != self.space.start[key] for key, value in used.items())
-        tier = BEYOND if past else NARROW if near else SAFE
-        return tier, round(past or near, 9), objective, overhead, residual, changes
+        if past:
+            feasibility = Feasibility.INFEASIBLE
+        else:
+            feasibility = Feasibility.MARGINAL if near else Feasibility.SAFE
+        return Rank(feasibility, round(past or near, 9), objective, overhead, residual, changes)
 
     def _promising(self, done: int, places: int) -> list[Entrant]:
         """By turns, the best by their estimates and the best by their own scans alone.
@@ -177,42 +222,46 @@ class Race:
         The second order finds designs of a sort that no finisher is like.
         """
         leader = self.leader()
-        to_beat = self.standing(leader) if leader else (UNSOUND, math.inf)
+        to_beat = self.standing(leader) if leader else Rank(Feasibility.UNKNOWN, math.inf)
         waiting = [e for e in self.entrants if e.subjects == done and e.is_candidate]
-        hopeful = []
+        by_estimates: dict[Entrant, Rank] = {}
+        by_own_scans: dict[Entrant, Rank] = {}
         for entrant in (entrant for entrant in waiting if not entrant.problem):
             carried, own = self.estimates(entrant), self._statistics(entrant, done)[[0, 0]]
             own[:, :3] = carried[:, :3]
-            if min(self._rank(entrant, rows, _BENEFIT) for rows in (carried, own)) < to_beat:
-                hopeful.append((self._rank(entrant, carried), self._rank(entrant, own), entrant))
-        orders = [sorted(hopeful, key=lambda entry: entry[n]) for n in (0, 1)]  # type: ignore[arg-type,return-value]
-        by_turns = (entry[2] for pair in zip(*orders, strict=True) for entry in pair)
+            if min(self._rank_by(entrant, rows, _SLACK) for rows in (carried, own)) < to_beat:
+                by_estimates[entrant] = self._rank_by(entrant, carried)
+                by_own_scans[entrant] = self._rank_by(entrant, own)
+        orders = [sorted(ranks, key=ranks.__getitem__) for ranks in (by_estimates, by_own_scans)]
+        by_turns = (entrant for pair in zip(*orders, strict=True) for entrant in pair)
         return list(dict.fromkeys(by_turns))[:places]
 
     def _statistics(self, entrant: Entrant, count: int) -> Floats:
-        if (count, 0) not in entrant.known:
-            values = dict(zip(self.aim.metrics, entrant.values[:, :count], strict=True))
-            margins = [0, 0, 0, *(limit.sign for limit in self.aim.limits)]
-            entrant.known[count, 0] = np.transpose(
+        """The two rows of `estimates`, on its first `count` subjects alone."""
+        if count not in entrant.statistics:
+            values = dict(zip(self.criteria.metrics, entrant.values[:, :count], strict=True))
+            margins = [0, 0, 0, *(limit.sign for limit in self.criteria.limits)]
+            entrant.statistics[count] = np.transpose(
                 [
                     [statistic.of(values[statistic.metric], errors) for errors in (0, margin)]
-                    for statistic, margin in zip(self.aim.statistics, margins, strict=True)
+                    for statistic, margin in zip(self.criteria.statistics, margins, strict=True)
                 ]
             )
-        return entrant.known[count, 0]
+        return entrant.statistics[count]
 
     def _advance(self, entrants: Iterable[Entrant], count: int) -> None:
+        """Scan these until they have met `count` subjects."""
         behind = [e for e in dict.fromkeys(entrants) if e.subjects < count and not e.problem]
         for done in sorted({entrant.subjects for entrant in behind}):
             group = [entrant for entrant in behind if entrant.subjects == done]
             table = self._scan([e.cell for e in group if e.cell], self._subjects[done:count])
             self.scans += len(group) * (count - done)
             for n, entrant in enumerate(group):
-                new = np.array([table.of(n, metric) for metric in self.aim.metrics])
+                new = np.array([table.of(n, metric) for metric in self.criteria.metrics])
                 entrant.values = np.concatenate([entrant.values, new], axis=1)
                 if table.errors[n]:
                     entrant.problem = f"a scan failed: {next(iter(table.errors[n].values()))}"
-                elif np.nansum(table.of(n, "tracking_lost")):
+                elif table.faults(n):
                     entrant.problem = "a scan lost track of the head"
                 elif count == self.rounds[-1]:
                     self.finishers.append(entrant)

@@ -8,19 +8,20 @@ from typing import Any
 
 import optuna
 
-from twin.studies.optimise.race import BEYOND, UNSOUND, Entrant, Race, rounds_of
+from twin.studies.optimise.race import Entrant, Feasibility, Race, Rank, rounds_of
 from twin.studies.optimise.space import Design
 
 _BATCH = 12
 """Designs asked for at once. It is fixed, so that the workers do not change the answer."""
-_ASKED_FOR_EACH = 3
+_ASKS_PER_TRIAL = 3
+"""Many designs that are proposed do not fit, or have been tried already."""
 _PLACES = 2
-_EXPLORING = 0.45
+_EXPLORING_SHARE = 0.45
 _LEAST_STEPS = 3
 
 
 def scans_allowed(trials: int, subjects: int) -> int:
-    """When a search has made this many, it ends with the step that it is in."""
+    """The search's budget of scans. The step in which it runs out is finished."""
     return 2 * trials * rounds_of(subjects)[0] + (trials // 4 + 2) * subjects
 
 
@@ -31,32 +32,53 @@ def search(race: Race, trials: int, seed: int) -> None:
         race.run(map(race.enter, race.space.designs()), _BATCH)
     else:
         with _quiet():
-            _explore(race, trials, seed, _EXPLORING * allowed)
+            _explore(race, trials, seed, _EXPLORING_SHARE * allowed)
     repaired: set[Entrant] = set()
     for step in itertools.count():
         if not (leader := race.leader()) or (race.scans >= allowed and step >= _LEAST_STEPS):
             break
         before = race.scans
         race.run(map(race.enter, race.space.neighbours(leader.design)), 0)
-        for tempting in _tempting(race, leader, repaired):
-            _repair(race, tempting.design)
+        for entrant in _better_but_infeasible(race, leader, repaired):
+            _repair(race, entrant.design)
         race.run(map(race.enter, _combined(race, leader)), 2 * _PLACES)
         if race.scans == before:
             break
 
 
-def _tempting(race: Race, leader: Entrant, repaired: set[Entrant]) -> list[Entrant]:
-    """The leader's best neighbours of another sort, such as another policy, that break a limit."""
+def winner(race: Race) -> tuple[Entrant | None, dict[str, Entrant]]:
+    """The best design and, for each key that it changes, the same design without that change.
+
+    The report shows those and the best design's neighbours. Any of them may take the lead.
+    """
+    space, leader, reverted = race.space, None, dict[str, Entrant]()
+    while (ahead := race.leader()) is not leader and ahead and ahead.cell:
+        leader, reverted = ahead, {}
+        for key, value in ahead.cell.values.items():
+            if value != space.start[key]:
+                back = ahead.design | {key: space.start[key]}
+                without = {other: v for other, v in ahead.design.items() if other != key}
+                reverted[key] = race.enter(back if back in space else without)
+        race.finish(reverted.values())
+        if race.leader() is leader:
+            race.run(map(race.enter, space.neighbours(ahead.design)), 0)
+    if leader and race.standing(leader).feasibility == Feasibility.UNKNOWN:
+        return None, {}
+    return leader, reverted
+
+
+def _better_but_infeasible(race: Race, leader: Entrant, repaired: set[Entrant]) -> list[Entrant]:
+    """The leader's neighbours by a choice, such as a policy, that beat it but break a limit."""
     to_beat, space = race.standing(leader), race.space
     found = [
         entrant
         for design in space.neighbours(leader.design)
         if any(design[key] != leader.design[key] for key in design if not space.is_ordered(key))
         and (entrant := race.enter(design)) not in repaired
-        and (standing := race.standing(entrant))[0] == BEYOND
-        and standing[2] < to_beat[2]
+        and (standing := race.standing(entrant)).feasibility == Feasibility.INFEASIBLE
+        and standing.objective < to_beat.objective
     ]
-    found = sorted(found, key=lambda entrant: race.standing(entrant)[2])[:_PLACES]
+    found = sorted(found, key=lambda entrant: race.standing(entrant).objective)[:_PLACES]
     repaired.update(found)
     return found
 
@@ -90,7 +112,7 @@ def _repair(race: Race, design: Design) -> None:
 
 def _combined(race: Race, leader: Entrant) -> Iterator[Design]:
     """The leader with the two best changes of one key each, then with three, and so on."""
-    gains: dict[str, tuple[tuple[float, ...], Any]] = {}
+    gains: dict[str, tuple[Rank, Any]] = {}
     for design in race.space.neighbours(leader.design):
         [key] = (key for key, value in design.items() if value != leader.design[key])
         standing = race.standing(race.enter(design))
@@ -117,7 +139,7 @@ def _explore(race: Race, trials: int, seed: int, allowed: float) -> None:
         seed=seed % 2**32, n_startup_trials=max(trials // 4, 1), multivariate=True
     )
     study, scanned = optuna.create_study(sampler=sampler), set[Entrant]()
-    for _ in range(math.ceil(_ASKED_FOR_EACH * trials / _BATCH)):
+    for _ in range(math.ceil(_ASKS_PER_TRIAL * trials / _BATCH)):
         asked = [study.ask(distributions) for _ in range(min(_BATCH, trials - len(scanned)))]
         entrants = [
             race.enter({key: values[trial.params[key]] for key, values in space.axes.items()})
@@ -125,15 +147,12 @@ def _explore(race: Race, trials: int, seed: int, allowed: float) -> None:
         ]
         race.run(entrants, _PLACES)
         for trial, entrant in zip(asked, entrants, strict=True):
-            standing = race.standing(entrant)
-            is_sound = standing[0] != UNSOUND
-            excess = (
-                sum(max(e, 0) for e in race.excesses(race.estimates(entrant)[1]))
-                if is_sound
-                else math.inf
-            )
+            objective = excess = math.inf
+            if (standing := race.standing(entrant)).feasibility != Feasibility.UNKNOWN:
+                objective = standing.objective
+                excess = sum(max(e, 0) for e in race.excesses(race.estimates(entrant)[1]))
             trial.set_constraint("limits", excess)
-            study.tell(trial, standing[2] if is_sound else math.inf)
+            study.tell(trial, objective)
         scanned.update(entrant for entrant in entrants if entrant.subjects)
         if len(scanned) >= trials or race.scans >= allowed:
             break

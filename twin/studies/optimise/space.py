@@ -11,10 +11,9 @@ import numpy as np
 from twin.errors import InputError
 from twin.scenario.model import Scenario
 from twin.scenario.source import Source
-from twin.studies.plan import NO_ARM, Cell, cell_of
-from twin.studies.sweep import axes_of
+from twin.studies.cells import NO_ARM, Cell, cell_of
 from twin.studies.unused_keys import unused_keys, why_unused
-from twin.studies.varied_keys import Vary, pairs_of, range_of, value_at
+from twin.studies.varied_keys import Vary, axes_of, pairs_of, range_of, value_at
 
 MAX_KEYS = 20
 _STEPS = 40
@@ -34,9 +33,9 @@ class Space:
     source: Source
     axes: dict[str, list[Any]]
     start: Design
-    """The scenario's own values, which need not be among those."""
+    """The scenario's own values, which need not be on the axes."""
     metrics: Collection[str]
-    """Those that designs are judged by."""
+    """The metrics that designs are judged by."""
 
     @property
     def size(self) -> int:
@@ -46,12 +45,12 @@ class Space:
         return all(key in design and design[key] in values for key, values in self.axes.items())
 
     def designs(self) -> Iterator[Design]:
-        """All of them."""
+        """Every design of the space."""
         rows = itertools.product(*self.axes.values())
         return (dict(zip(self.axes, row, strict=True)) for row in rows)
 
     def samples(self) -> Iterator[Design]:
-        """Some at random, the same every time."""
+        """Some designs at random, the same every time."""
         rng = np.random.default_rng(0)
         for _ in range(min(_SAMPLED, 5 * self.size)):
             yield {key: values[rng.integers(len(values))] for key, values in self.axes.items()}
@@ -60,7 +59,7 @@ class Space:
         return _are_numbers(self.axes[key])
 
     def neighbours(self, design: Design) -> Iterator[Design]:
-        """Those that differ in one key: other choices, numbers near and far, and the start's."""
+        """Designs that differ in one key: other choices, numbers near and far, and the start's."""
         for key, values in self.axes.items():
             here, places = values.index(design[key]), set(range(len(values)))
             if self.is_ordered(key):
@@ -88,7 +87,7 @@ class Space:
     def checked_cells(self) -> list[Cell]:
         """Refuse a value that is never valid, and a key that never has an effect.
 
-        It gives cells that fit, and that between them read every input file of the space.
+        Returns cells that fit the sequence, and that between them read every input file.
         """
         sections = [key for key in self.axes if not self.is_ordered(key)]
         first = {key: self.axes[key][0] for key in sections}
@@ -132,7 +131,7 @@ class Space:
 def space_of(source: Source, vary: Vary | None, metrics: Collection[str]) -> Space:
     """What `--vary` gives, or with none the usual keys of a design."""
     scenario = source.resolve()
-    given = pairs_of(vary or ()) or _usual(scenario, metrics)
+    given = pairs_of(vary or ()) or _usual(scenario)
     if len(given) > MAX_KEYS:
         raise InputError(f"--vary: {len(given)} keys are past the limit of {MAX_KEYS}; use fewer")
     keys = scenario.resolved()
@@ -153,8 +152,8 @@ def space_of(source: Source, vary: Vary | None, metrics: Collection[str]) -> Spa
     return Space(source, axes, start, metrics)
 
 
-def _usual(scenario: Scenario, metrics: Collection[str]) -> list[tuple[str, Any]]:
-    """Ranges that hold the scenario's own values."""
+def _usual(scenario: Scenario) -> list[tuple[str, Any]]:
+    """The keys that are searched by default, with ranges that hold the scenario's own values."""
     duration_ms, lead_ms = scenario.navigator.duration_ms, scenario.lead_time_ms
     slow_ms = scenario.registration.latency.quantiles_ms(np.array([0.99]))
     need_ms = scenario.navigator.recon_ms + (lead_ms if slow_ms is None else float(slow_ms[0]))
@@ -168,8 +167,8 @@ def _usual(scenario: Scenario, metrics: Collection[str]) -> list[tuple[str, Any]
         "policy.threshold_mm": f"{min(0.1, threshold_mm)}..{max(4, threshold_mm)}",
         "policy.max_repeats": f"0..{max(shots // 2, scenario.max_repeats, 1)}",
     }
-    resting = dict.fromkeys(scenario.resting_keys(), "rests")
-    if used := [(key, entry) for key, entry in usual.items() if not why_unused(key, resting)]:
+    resting = scenario.resting_keys()
+    if used := [(key, entry) for key, entry in usual.items() if key.split(".")[0] not in resting]:
         return used
     raise InputError(
         f"with the tracker {scenario.tracker.kind} the usual keys have no effect; name some with "

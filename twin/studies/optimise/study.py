@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from twin.errors import InputError, RunError
@@ -14,23 +13,31 @@ from twin.scenario.model import Scenario, motion_files
 from twin.scenario.source import Source
 from twin.scenario.yaml_loader import dump_yaml
 from twin.storage.results import write_csv
+from twin.studies.cells import NO_ARM, Cell, cell_of
 from twin.studies.compare import ranked
 from twin.studies.criteria import Limit, Statistic, metric_names
 from twin.studies.evaluator import Options, open_study
-from twin.studies.optimise.race import BEYOND, UNSOUND, Aim, Entrant, Race
-from twin.studies.optimise.search import scans_allowed, search
-from twin.studies.optimise.space import Space, space_of
-from twin.studies.plan import MAX_SCANS, NO_ARM, Cell, cell_of, plan_of
+from twin.studies.optimise.race import Criteria, Feasibility, Race
+from twin.studies.optimise.search import scans_allowed, search, winner
+from twin.studies.optimise.space import space_of
+from twin.studies.optimise.summary import (
+    BEST,
+    START,
+    confirmation,
+    design_entries,
+    design_entry,
+    setting_entries,
+)
+from twin.studies.plan import MAX_SCANS, plan_of
 from twin.studies.stages import Stages
 from twin.studies.statistics import MIN_SUBJECTS
-from twin.studies.study import RESIDUAL, StudyResult, T, result_of, summary_of
-from twin.studies.surrogates import renders, surrogate_for, why_unsound
-from twin.studies.tables import MetricsTable, label_of, number_or_none
-from twin.studies.unused_keys import without_idle_image
+from twin.studies.study import StudyResult, T, result_of, summary_of, with_scans
+from twin.studies.surrogates import renders, surrogate_for, why_no_surrogate
+from twin.studies.tables import RESIDUAL, label_of
+from twin.studies.unused_keys import without_unused_image
 from twin.studies.varied_keys import Vary
 
 MAX_TRIALS = 2000
-START, BEST = "start", "best"
 _QUICK, _SLOW = (96, 64), (24, 16)
 """The usual numbers of designs and of subjects, where a scan takes milliseconds and where not."""
 _FRESH = 60
@@ -58,6 +65,7 @@ class OptimiseResult(StudyResult):
     best: Scenario
     """The scenario with the chosen design."""
     saved_keys: dict[str, Any] | None = None
+    """What `best.yaml` holds, where its paths differ from those of `best`."""
 
     def write(self, folder: Path) -> None:
         super().write(folder)
@@ -72,90 +80,95 @@ class OptimiseResult(StudyResult):
 def optimise(
     source: Source, request: DesignGoal, options: Options, finish: Callable[[OptimiseResult], T]
 ) -> T:
-    """Everything is checked before the first scan."""
+    """Search, and confirm the winner. Input is checked before the first scan."""
     has_arms = bool(source.resolve().arms)
     source = replace(source, keys={k: v for k, v in source.keys.items() if k != "arms"})
-    aim = _aim(request, metric_names(source))
+    criteria = _criteria(request, metric_names(source))
     scenario = source.resolve()
-    space = space_of(source, request.vary, aim.metrics)
+    space = space_of(source, request.vary, criteria.metrics)
     checked = space.checked_cells()
 
     def real(cell: Cell) -> Cell:
-        plain = without_idle_image(cell.source, cell.scenario, aim.metrics)
-        return (
-            cell if plain is cell.source else replace(cell, source=plain, scenario=plain.resolve())
-        )
+        """The cell as the confirmation scans it."""
+        return without_unused_image(cell, criteria.metrics)
 
     start, checked = cell_of(NO_ARM, source), list(map(real, checked))
     first = checked[0] if start.misfit else real(start)
     rendered = any(renders(cell.scenario) for cell in (first, *checked))
-    unsound = why_unsound(first.scenario, space.axes) if rendered else ""
-    is_slow = bool(unsound or first.scenario.image)
+    no_surrogate = why_no_surrogate(first.scenario, space.axes) if rendered else ""
+    is_slow = bool(no_surrogate or first.scenario.image)
     trials = _trials(request.trials, is_slow)
-    met, fresh = _subjects(first, request.confirm, is_slow, is_slow or rendered)
-    last_scans = 2 * len(space.axes) * len(met) + (2 + rendered) * len(fresh)
-    if (most := scans_allowed(trials, len(met)) + last_scans) > MAX_SCANS:
+    searched_on, fresh = _subjects(first, request.confirm, is_slow, is_slow or rendered)
+    last_scans = 2 * len(space.axes) * len(searched_on) + (2 + rendered) * len(fresh)
+    if (most := scans_allowed(trials, len(searched_on)) + last_scans) > MAX_SCANS:
         raise InputError(
             f"this search may take {most:,} scans, and the limit is {MAX_SCANS:,}; lower "
             "`subjects`, --trials or --confirm"
         )
-    whole = plan_of([first, *checked], sorted(met + fresh)[: len(motion_files(scenario)) or 1])
-    whole = replace(whole, subjects=sorted(met + fresh))
-    asked = list(map(str, (aim.objective, aim.sign, *aim.limits))), space.axes, trials, fresh
+    # This plan is never run. It checks and hashes every input file that a design may read.
+    whole = plan_of(
+        [first, *checked], sorted(searched_on + fresh)[: len(motion_files(scenario)) or 1]
+    )
+    whole = replace(whole, subjects=sorted(searched_on + fresh))
+    asked = (
+        list(map(str, (criteria.objective, criteria.sign, *criteria.limits))),
+        space.axes,
+        trials,
+        fresh,
+    )
     with open_study(whole, options, "optimise", *asked) as evaluator:
         stages = Stages(evaluator, most)
-        surrogate = surrogate_for(first) if rendered and not unsound else None
+        surrogate = surrogate_for(first) if rendered and not no_surrogate else None
         if rendered and not surrogate:
-            unsound = unsound or "it failed too often to be profiled"
-            options.notice(f"Searching with the real registration, which is slow: {unsound}.")
+            no_surrogate = no_surrogate or "it failed too often to be profiled"
+            options.notice(f"Searching with the real registration, which is slow: {no_surrogate}.")
 
         def quick(cell: Cell) -> Cell:
+            """The cell as the search scans it."""
             return surrogate.cell(real(cell)) if surrogate else real(cell)
 
-        race = Race(space, aim, met, lambda cells, n: stages.scan(list(map(quick, cells)), n))
-        # With no key varied, a design is the start.
-        race.open(opener := race.enter(checked[0].values if start.misfit else _at_start(space)))
+        race = Race(
+            space, criteria, searched_on, lambda cells, n: stages.scan(list(map(quick, cells)), n)
+        )
+        at_start = space.start if space.start in space else {}  # No override gives the start too.
+        race.open(opener := race.enter(checked[0].values if start.misfit else at_start))
         search(race, trials, scenario.seed)
-        leader, reverted = _settled(race)
+        leader, reverted = winner(race)
         if leader is None or leader.cell is None:
             evaluator.journal.clear()
             raise RunError(f"no design could be judged; {_first_problem(race)}")
-        searched, best = stages.scans, leader.cell
-        stages.expected = searched + (2 + bool(surrogate)) * len(fresh)
+        search_scans, best = stages.scans, leader.cell
+        stages.expected = search_scans + (2 + bool(surrogate)) * len(fresh)
         foreseen = stages.scan([quick(best)], fresh) if surrogate else None
         cells = {START: start, BEST: best} if not start.misfit else {BEST: best}
         plan = plan_of([replace(real(c), arm=arm, values={}) for arm, c in cells.items()], fresh)
-        if not (metrics := stages.run(plan)).scanned:
-            evaluator.journal.clear()
-            raise RunError(
-                f"every scan of the confirmation failed; the first: {metrics.errors[0][0]}"
-            )
+        metrics = with_scans(stages.run(plan), evaluator, "scan of the confirmation")
         arms = ranked(metrics)
         for arm, cell in zip(arms, cells.values(), strict=True):
             arm["scenario"] = cell.scenario.resolved()
             arm["longest_time_s"] = check(real(cell).source)["longest_time_s"]
-        designs = _designs(race, leader)
+        designs = design_entries(race, leader)
         summary = summary_of("optimise", source, plan, metrics, evaluator) | {
             "scans": stages.scans,
             "best": best.values,
             "start": space.start,
             "start_problem": start.misfit,
-            "objective": str(aim.objective),
-            "direction": "minimise" if aim.sign > 0 else "maximise",
-            "limits": list(map(str, aim.limits)),
-            "feasible": race.standing(leader)[0] < BEYOND,
-            "confirmed": _confirmation(aim, metrics, list(cells), fresh, foreseen),
+            "objective": str(criteria.objective),
+            "direction": "minimise" if criteria.sign > 0 else "maximise",
+            "limits": list(map(str, criteria.limits)),
+            "feasible": race.standing(leader).feasibility < Feasibility.INFEASIBLE,
+            "confirmed": confirmation(criteria, metrics, list(cells), fresh, foreseen),
             "search": {
-                "subjects": met,
-                "scans": searched,
-                "start": {} if start.misfit else _entry(race, opener)["estimates"],
+                "subjects": searched_on,
+                "scans": search_scans,
+                "start": {} if start.misfit else design_entry(race, opener)["estimates"],
                 "space": space.size,
                 "vary": space.axes,
                 "surrogate": surrogate and surrogate.words(),
-                "why_no_surrogate": unsound,
+                "why_no_surrogate": no_surrogate,
                 "unused_arms": has_arms,
             },
-            "settings": _settings(race, leader, reverted),
+            "settings": setting_entries(race, leader, reverted),
             "designs": designs,
             "arms": arms,
             "warnings": evaluator.copies.used_by(
@@ -168,13 +181,15 @@ def optimise(
         return finish(OptimiseResult(**vars(result), designs=table, best=best.scenario))
 
 
-def _aim(request: DesignGoal, known: Sequence[str]) -> Aim:
+def _criteria(request: DesignGoal, known: Sequence[str]) -> Criteria:
     if request.minimise is not None and request.maximise is not None:
         raise InputError("give --minimise or --maximise, and put a --limit on the other metric")
     sign, option = (1, "--minimise") if request.maximise is None else (-1, "--maximise")
     text = next(t for t in (request.maximise, request.minimise, RESIDUAL) if t is not None)
     limits = [request.limits] if isinstance(request.limits, str) else request.limits
-    return Aim(Statistic.parse(text, known, option), sign, [Limit.parse(t, known) for t in limits])
+    return Criteria(
+        Statistic.parse(text, known, option), sign, [Limit.parse(t, known) for t in limits]
+    )
 
 
 def _trials(asked: int | None, is_slow: bool) -> int:
@@ -186,7 +201,7 @@ def _trials(asked: int | None, is_slow: bool) -> int:
 def _subjects(
     cell: Cell, confirm: int | None, is_slow: bool, confirms_slowly: bool
 ) -> tuple[list[int], list[int]]:
-    """Those that the search meets, and the fresh ones."""
+    """The subjects of the search, and the fresh ones of the confirmation."""
     if confirm is not None and not 1 <= confirm <= MAX_SCANS // 4:
         raise InputError(f"--confirm {confirm}: give 1 to {MAX_SCANS // 4:,} subjects")
     if len(motion_files(cell.scenario)) < 2:
@@ -204,102 +219,13 @@ def _subjects(
             "population to them with `twin fit`"
         )
     held = {people[int((n + 0.5) * len(people) / count)] for n in range(count)}
-    return [n for n in digests if digests[n] not in held], [
-        n for n in digests if digests[n] in held
-    ]
-
-
-def _at_start(space: Space) -> dict[str, Any]:
-    """The scenario as it is, as a design of the space if it is one."""
-    return space.start if space.start in space else {}
-
-
-def _settled(race: Race) -> tuple[Entrant | None, dict[str, Entrant]]:
-    """The leader, and for each key that it changes the same design without that change."""
-    space, leader, reverted = race.space, None, dict[str, Entrant]()
-    while (ahead := race.leader()) is not leader and ahead and ahead.cell:
-        leader, reverted = ahead, {}
-        for key, value in ahead.cell.values.items():
-            if value != space.start[key]:
-                back = ahead.design | {key: space.start[key]}
-                without = {other: v for other, v in ahead.design.items() if other != key}
-                reverted[key] = race.enter(back if back in space else without)
-        race.finish(reverted.values())
-    if leader:  # So that the report has a curve for each key.
-        race.run(map(race.enter, space.neighbours(leader.design)), 0)
-    return (leader if leader and race.standing(leader)[0] != UNSOUND else None), reverted
+    fresh = [n for n in digests if digests[n] in held]
+    return [n for n in digests if digests[n] not in held], fresh
 
 
 def _first_problem(race: Race) -> str:
     problems = (entrant.problem for entrant in race.entrants if entrant.subjects)
-    return next(filter(None, problems), f"its scans lack one of {', '.join(race.aim.metrics)}")
-
-
-def _confirmation(
-    aim: Aim,
-    metrics: MetricsTable,
-    arms: list[str],
-    fresh: list[int],
-    foreseen: MetricsTable | None,
-) -> dict[str, Any]:
-    def by_arm(statistic: Statistic) -> dict[str, float | None]:
-        values = (statistic.of(metrics.of(n, statistic.metric)) for n in range(len(arms)))
-        return {START: None} | dict(zip(arms, map(number_or_none, values), strict=True))
-
-    def judged(limit: Limit) -> dict[str, Any]:
-        values = by_arm(limit.statistic)
-        bound = limit.statistic.bound(metrics.of(best, limit.statistic.metric), limit.sign)
-        met, start_met, is_sure = (
-            value is not None and limit.excess(value) <= 0
-            for value in (values[BEST], values[START], bound)
-        )
-        found = {"met": met, "start_met": start_met, "bound": bound, "sure": met and is_sure}
-        return {"limit": str(limit), "statistic": str(limit.statistic), **values, **found}
-
-    best, objective = len(arms) - 1, aim.objective
-    limits = list(map(judged, aim.limits))
-    is_sound = not (metrics.errors[best] or np.nansum(metrics.of(best, "tracking_lost")))
-    return {
-        "subjects": fresh,
-        "meets_limits": bool(is_sound and all(limit["met"] for limit in limits)),
-        "sound": bool(is_sound),
-        **by_arm(objective),
-        "surrogate": foreseen and number_or_none(objective.of(foreseen.of(0, objective.metric))),
-        "limits": limits,
-    }
-
-
-def _entry(race: Race, entrant: Entrant) -> dict[str, Any]:
-    """What the search knows of a design."""
-    found: dict[str, Any] = {"subjects": entrant.subjects, "problem": entrant.problem}
-    if (standing := race.standing(entrant)[0]) == UNSOUND:
-        return found | {"meets_limits": False, "estimates": {}}
-    names, values = map(str, race.aim.statistics), race.estimates(entrant)[0].tolist()
-    return found | {
-        "meets_limits": standing < BEYOND,
-        "estimates": dict(zip(names, values, strict=True)),
-    }
-
-
-def _designs(race: Race, leader: Entrant) -> list[dict[str, Any]]:
-    tried = [e for e in race.entrants if e.is_candidate and (e.subjects or e.problem)]
-    tried.sort(key=lambda e: (e is not leader, -e.subjects, race.standing(e)))
-    return [{"values": e.cell.values if e.cell else e.design, **_entry(race, e)} for e in tried]
-
-
-def _settings(race: Race, leader: Entrant, reverted: dict[str, Entrant]) -> list[dict[str, Any]]:
-    """For each key: the best design with the start's value, and with each other that was tried."""
-    settings = []
-    for key in leader.cell.values if leader.cell else ():
-        tried = ((v, race.tried(leader.design | {key: v})) for v in race.space.axes[key])
-        settings.append(
-            {
-                "key": key,
-                "reverted": _entry(race, reverted[key]) if key in reverted else None,
-                "curve": [{"value": v, **_entry(race, e)} for v, e in tried if e],
-            }
-        )
-    return settings
+    return next(filter(None, problems), f"its scans lack one of {', '.join(race.criteria.metrics)}")
 
 
 def _table(designs: list[dict[str, Any]]) -> pd.DataFrame:

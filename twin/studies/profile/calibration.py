@@ -54,9 +54,9 @@ def calibrate(ask: Ask, stated: WireFormat, voxel_mm: Sequence[float]) -> Calibr
     # Rows are the reply's numbers, whose units are unknown, so each is compared only with itself.
     shares = np.abs(response) / np.maximum(np.abs(response).max(axis=1, keepdims=True), 1e-30)
     axes = linear_sum_assignment(shares, maximize=True)[1].tolist()
-    if muddled := [str(n + 1) for n, axis in enumerate(axes) if _is_muddled(shares[n], axis)]:
+    if ambiguous := [str(n + 1) for n, axis in enumerate(axes) if _is_ambiguous(shares[n], axis)]:
         return Calibration(
-            [f"No single axis explains number {', '.join(muddled)}; no setting can mend that."]
+            [f"No single axis explains number {', '.join(ambiguous)}; no setting can mend that."]
         )
     gains = response[range(6), axes] / STEPS[axes]
     units = [
@@ -105,7 +105,7 @@ def _is_finite(six: Sequence[float] | None) -> bool:
     return six is not None and all(map(math.isfinite, six))
 
 
-def _is_muddled(shares: Floats, axis: int) -> bool:
+def _is_ambiguous(shares: Floats, axis: int) -> bool:
     """A translation may follow the rotations too, if they are about another centre."""
     rivals = np.delete(shares[: 3 if axis < 3 else 6], axis)
     return bool(shares[axis] < 0.05 or rivals.max() > _CROSSTALK * shares[axis])

@@ -42,7 +42,7 @@ MIN_SAMPLES, MAX_SAMPLES = 5, 10_000
 LATENCY_LOG, SURROGATE, SURROGATE_LOG = "latency.csv", "stand-in.yaml", "stand-in-latency.csv"
 
 
-class Pacer:
+class _Pacer:
     """Starts registrations no closer together than a scanner would."""
 
     def __init__(self, interval_s: float) -> None:
@@ -53,17 +53,17 @@ class Pacer:
         self._due_s = time.monotonic() + self._interval_s
 
     def align(self, method: ImageRegistration, moving: Volume) -> Result:
-        """Wait for its turn, and time it."""
+        """Wait until the next registration is due, and time it."""
         if (wait_s := self._due_s - time.monotonic()) > 0:
             time.sleep(wait_s)
         self.restart()
         return method.timed_align(moving)
 
 
-def calibrated(
+def _calibrated(
     server: RemoteRegistration, render: Callable[[Pose], Volume], voxel_mm: Sequence[float]
 ) -> dict[str, Any]:
-    """The calibration's findings. From here on the server's replies are read with its mend."""
+    """The calibration's findings. Later replies are read with the corrected settings."""
     failures: Counter[str] = Counter()
 
     def ask(pose: Pose) -> Sequence[float] | None:
@@ -86,7 +86,7 @@ def calibrated(
 
 
 def _link_columns(result: Result) -> dict[str, Any]:
-    """A request that broke off or was never sent has no latency, or the log would flatter."""
+    """A server's own columns. A request that broke off or was never sent has no latency."""
     if not isinstance(result, Exchange):
         return {}
     columns = {"fault": result.fault, "server_ms": round(result.server_ms, 3)}
@@ -169,7 +169,7 @@ def profile(
     start: dict[str, Any] = {}
     with source.named_in_errors(), scenario.steady_inputs() as inputs, one_thread():
         pace_s = scenario.timing().tr_us / 1e6 if pace == "tr" else 0
-        for row in _measurements(source, scenario, samples, Pacer(pace_s), start):
+        for row in _measurements(source, scenario, samples, _Pacer(pace_s), start):
             rows.append(row)
             if progress:
                 progress(len(rows), samples * (len(SIZES_MM) + len(DISTANCES_MM)))
@@ -213,7 +213,7 @@ def profile(
 
 
 def _measurements(
-    source: Source, scenario: Scenario, samples: int, pacer: Pacer, start: dict[str, Any]
+    source: Source, scenario: Scenario, samples: int, pacer: _Pacer, start: dict[str, Any]
 ) -> Iterator[dict[str, Any]]:
     """A row for each navigator. `start` is given the first request and any calibration."""
     motions, noise, times = (
@@ -237,11 +237,11 @@ def _measurements(
     def render(pose: Pose) -> Volume:
         return images.volume(identity(), invert(pose), images.signals.reference, noise)
 
-    def measured(reference: int, turn: int, size_mm: float, distance_mm: float) -> dict[str, Any]:
-        """The jaw is as at a random time in an hour."""
+    def measured(reference: int, order: int, size_mm: float, distance_mm: float) -> dict[str, Any]:
+        """One navigator's row. The jaw is as at a random time in an hour."""
         true, head = _random_motion(motions, size_mm), _random_motion(motions, distance_mm)
         jaw_deg = images.jaw_deg(motions.uniform(0, 3600) + partitions_s)
-        place = (reference + turn) % len(signals)
+        place = (reference + order) % len(signals)
         volume = images.volume(head, head @ invert(true), signals[place], noise, jaw_deg=jaw_deg)
         result = pacer.align(method, volume)
         found = result.pose
@@ -270,7 +270,7 @@ def _measurements(
                 start["first"] = {"latency_ms": first.elapsed_ms, "failure": first.failure}
             if isinstance(method, RemoteRegistration) and not reference:
                 voxel_mm = scenario.navigator.voxel_mm
-                start["calibration"] = calibrated(method, render, voxel_mm)
+                start["calibration"] = _calibrated(method, render, voxel_mm)
                 pacer.restart()
             elif isinstance(method, RemoteRegistration):
                 # A raw server meets a new reference only now, which in a scan happens once.

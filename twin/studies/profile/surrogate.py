@@ -58,7 +58,9 @@ def fitted(table: pd.DataFrame) -> dict[str, Any]:
     pivot_mm = _pivot_mm(residuals * np.sqrt(weights)[:, None])
     residuals[:, :3] -= np.cross(pivot_mm, np.radians(residuals[:, 3:]))
     variance = (weights[:, None] * residuals**2).mean(axis=0) + _TINY**2
-    own = 1 - _shared(residuals / np.sqrt(variance), weights, found["reference"].to_numpy()[small])
+    own = 1 - _reference_share(
+        residuals / np.sqrt(variance), weights, found["reference"].to_numpy()[small]
+    )
     noise = np.sqrt(own * variance)
     keys: dict[str, Any] = {
         "gain": gain.clip(-5, 5),
@@ -70,14 +72,14 @@ def fitted(table: pd.DataFrame) -> dict[str, Any]:
         "noise_growth_per_mm": growth / np.sqrt(own),
         **(_after_train(second, found, own) if len(second) else {}),
         "reference_noise": np.sqrt(1 / own - 1),
-        "failure_rate": _failing(table, False),
-        **({"failure_rate_after_train": _failing(table, True)} if is_both else {}),
+        "failure_rate": _failure_rate(table, False),
+        **({"failure_rate_after_train": _failure_rate(table, True)} if is_both else {}),
         **({"capture_mm": capture_mm} if capture_mm else {}),
     }
     return {"kind": "statistical"} | {k: np.round(v, 5).tolist() for k, v in keys.items()}
 
 
-def _failing(table: pd.DataFrame, is_second: bool) -> float:
+def _failure_rate(table: pd.DataFrame, is_second: bool) -> float:
     is_usual = table["size_mm"] <= max(USUAL_MM, table["size_mm"].min())
     return float(table["error_mm"][is_usual & (table["second"] == is_second)].isna().mean())
 
@@ -127,12 +129,16 @@ def size_metrics(group: pd.DataFrame) -> dict[str, Any]:
 
 
 def _after_train(second: pd.DataFrame, first: pd.DataFrame, own: float) -> dict[str, Any]:
-    """Its further bias, and how many times as large its own noise is. The reference's stays."""
-    late, early = (
-        rows[FOUND].to_numpy()[small] - rows[TRUE].to_numpy()[small]
-        for rows in (second, first)
-        for small in [rows["size_mm"] <= max(_SMALL_MM, rows["size_mm"].min())]
-    )
+    """The further bias of a navigator after the train, and the factor on its own noise.
+
+    `own` is the share of the first navigator's variance that does not come from the reference.
+    """
+
+    def errors_at_small_motion(rows: pd.DataFrame) -> Floats:
+        small = rows[rows["size_mm"] <= max(_SMALL_MM, rows["size_mm"].min())]
+        return np.asarray(small[FOUND].to_numpy() - small[TRUE].to_numpy())
+
+    late, early = errors_at_small_motion(second), errors_at_small_motion(first)
     ratio = (late * _AS_MM).var(axis=0).sum() / max((early * _AS_MM).var(axis=0).sum(), _TINY)
     return {
         "noise_after_train": np.sqrt(np.clip((ratio - (1 - own)) / own, 0, 1e6)),
@@ -167,7 +173,7 @@ def _pivot_mm(residuals: Floats) -> Floats:
     return np.asarray(np.linalg.lstsq(by_axis.T, residuals[:, :3].ravel())[0].clip(-500, 500))
 
 
-def _shared(residuals: Floats, weights: Floats, references: Floats) -> float:
+def _reference_share(residuals: Floats, weights: Floats, references: Floats) -> float:
     """The share of the variance at no motion that a reference gives to all its results.
 
     Two results of one reference have nothing else in common, so it is their covariance.

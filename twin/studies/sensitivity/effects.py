@@ -13,11 +13,9 @@ from twin.studies.criteria import Statistic
 from twin.studies.sensitivity.factors import Factor
 from twin.studies.sensitivity.variations import Arms, Span, cells_in, played
 from twin.studies.stages import Stages
-from twin.studies.statistics import MIN_SUBJECTS
+from twin.studies.statistics import MIN_SUBJECTS, ROUNDING
 from twin.studies.tables import MetricsTable, number_or_none
 from twin.studies.varied_keys import value_at
-
-_ROUNDING = 1e-9
 
 
 class _Outcomes:
@@ -28,28 +26,38 @@ class _Outcomes:
         self._is_mean = statistic.share is None
         values = [statistic.of(table.of(n, self._metric)) for n in range(len(table.errors))]
         self.values = np.reshape(values, (-1, len(arms)))
-        self.faults = np.reshape(
-            [
-                len(errors) + np.nansum(table.of(n, "tracking_lost"))
-                for n, errors in enumerate(table.errors)
-            ],
-            self.values.shape,
-        )
+        self.faults = np.reshape([table.faults(n) for n in range(len(values))], self.values.shape)
         self._are_few = len(table.of(0, self._metric)) < MIN_SUBJECTS
 
     def change(self, a: tuple[int, int], b: tuple[int, int]) -> dict[str, Any]:
-        """From b to a, each a variation and an arm. Only a mean's change has an interval."""
+        """The change from b to a, each a (variation, arm). Only a mean's has an interval."""
         change = _snapped(self.values[a] - self.values[b])
         if not self._is_mean or self._are_few or not change:
             bounds = dict.fromkeys(("difference_low", "difference_high"))
             return {"difference": change, **bounds, "differs": bool(change)}
-        cells = (variation * len(self.arms) + arm for variation, arm in (a, b))
-        return self._table.difference(*cells, self._metric)  # type: ignore[call-arg,arg-type]
+        cell, other = (variation * len(self.arms) + arm for variation, arm in (a, b))
+        return self._table.difference(cell, other, self._metric)
+
+    def effect(self, low: int, high: int, arm: int) -> dict[str, Any]:
+        """What the variations at the two ends of one factor do in one arm."""
+        values, change = self.values[[low, 0, high], arm], self.change((high, arm), (low, arm))
+        return {
+            "effect": change["difference"],
+            "effect_low": change["difference_low"],
+            "effect_high": change["difference_high"],
+            "differs": change["differs"],
+            "ends_differ": [self.change((end, arm), (0, arm))["differs"] for end in (low, high)],
+            "swing": _snapped(np.fmax.reduce(values) - np.fmin.reduce(values)) or 0.0,
+            "at_low": number_or_none(values[0]),
+            "nominal": number_or_none(values[1]),
+            "at_high": number_or_none(values[2]),
+        }
 
     def reversals(self) -> Iterator[tuple[int, str, str, bool]]:
-        """Each variation in which a pair changes places: lower arm, higher arm, and if clearly.
+        """(variation, lower arm, higher arm, is clear), wherever two arms change places.
 
-        It is clear if the difference counts there, and counts the other way in some variation.
+        It is clear if their difference is significant there, and significant the other way in
+        some other variation.
         """
         for a, b in itertools.permutations(range(len(self.arms)), 2):
             signs = np.sign(np.nan_to_num(self.values[:, a] - self.values[:, b]).round(9))
@@ -70,39 +78,22 @@ def effects(
     subjects: Sequence[int],
     scanned_as: Callable[[Arms], Arms],
 ) -> dict[Factor, dict[str, Any]]:
-    """Each factor alone, at both its ends."""
+    """The effect of each factor alone, from its two ends. `scanned_as` puts in any surrogate."""
     variations = [base, *(arms for span in spans for arms in span.variations)]
     table = stages.scan(cells_in(list(map(scanned_as, variations))), subjects)
     outcomes = _Outcomes(table, statistic, list(base))
     reversals, found = list(outcomes.reversals()), {}
     for n, span in enumerate(spans):
-        rows, arms = [2 * n + 1, 0, 2 * n + 2], {}
-        for place, name in enumerate(base):
-            values, change = (
-                outcomes.values[rows, place],
-                outcomes.change((rows[2], place), (rows[0], place)),
-            )
-            arms[name] = {
-                "effect": change["difference"],
-                "effect_low": change["difference_low"],
-                "effect_high": change["difference_high"],
-                "differs": change["differs"],
-                "ends_differ": [
-                    outcomes.change((row, place), (0, place))["differs"] for row in rows[::2]
-                ],
-                "swing": _snapped(np.fmax.reduce(values) - np.fmin.reduce(values)) or 0.0,
-                **dict(
-                    zip(("at_low", "nominal", "at_high"), map(number_or_none, values), strict=True)
-                ),
-            }
+        ends = [2 * n + 1, 2 * n + 2]
+        arms = {name: outcomes.effect(ends[0], ends[1], place) for place, name in enumerate(base)}
         widest = max(span.arms, key=lambda name: arms[name]["swing"])
         pairs = [
-            ({"value": span.ends[rows[::2].index(row)], "lower": lower, "higher": higher}, is_clear)
+            ({"value": span.ends[ends.index(row)], "lower": lower, "higher": higher}, is_clear)
             for row, lower, higher, is_clear in reversals
-            if row in rows[::2]
+            if row in ends
         ]
         notes = list(span.notes)
-        if faults := int(np.maximum(outcomes.faults[rows[::2]] - outcomes.faults[0], 0).sum()):
+        if faults := int(np.maximum(outcomes.faults[ends] - outcomes.faults[0], 0).sum()):
             notes.append(
                 f"At the ends of {span.factor.key}, {faults:,} more scans failed or lost track."
             )
@@ -168,4 +159,4 @@ def joint_draws(
 
 
 def _snapped(value: float) -> float | None:
-    return 0.0 if abs(value) < _ROUNDING else number_or_none(value)
+    return 0.0 if abs(value) < ROUNDING else number_or_none(value)

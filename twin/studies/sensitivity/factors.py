@@ -22,9 +22,10 @@ class Factor:
 
 
 def assumed_factors(scenario: Scenario, metrics: Collection[str]) -> list[Factor]:
-    """A value that differs from its default or its preset's is the user's own, and is left out.
+    """The assumed values that can change these metrics.
 
-    One that is only written out is still assumed, since saved and fitted scenarios state all keys.
+    A value that differs from its default or its preset's is the user's own, and is left out. One
+    that is only written out is still assumed, since saved and fitted scenarios state all keys.
     """
     unused = unused_keys(scenario, metrics)
     found = _unchanged(scenario, "")
@@ -49,14 +50,16 @@ def _unchanged(
     for name, value in settings:
         if facts is not None and getattr(facts.get(name), "label", "") != "assumed":
             continue
-        if name == "field_t" and name in settings.model_fields_set:  # Nobody guesses at that.
+        if name == "field_t" and name in settings.model_fields_set:  # A stated field is known.
             continue
         key, ends = prefix + name, plausible_range(settings, name)
         default = type(settings).model_fields[name].default
         default = getattr(usual, name) if type(usual) is type(settings) else default
         if ends and (facts or value == default):
-            inner = isinstance(ends, dict)
-            yield from ((f"{key}.{k}", v) for k, v in ends.items()) if inner else [(key, ends)]
+            if isinstance(ends, dict):
+                yield from ((f"{key}.{inner}", pair) for inner, pair in ends.items())
+            else:
+                yield key, ends
         elif isinstance(value, BaseModel):
             yield from _unchanged(value, f"{key}.", value if facts else default)
         elif isinstance(value, tuple):

@@ -12,33 +12,26 @@ import pandas as pd
 from twin.errors import InputError
 from twin.scenario.source import Source
 from twin.storage.results import write_csv
+from twin.studies.cells import MAX_CELLS, Cell, arms_of, cell_of, refuse_misfits, with_equal_coils
 from twin.studies.compare import ranked
 from twin.studies.criteria import Statistic, metric_names
 from twin.studies.evaluator import Options, open_study
-from twin.studies.plan import (
-    MAX_CELLS,
-    Cell,
-    arms_of,
-    cell_of,
-    plan_of,
-    refuse_misfits,
-    refuse_too_many,
-    with_equal_coils,
-)
+from twin.studies.plan import plan_of, refuse_too_many
 from twin.studies.sensitivity.effects import effects, joint_draws
 from twin.studies.sensitivity.factors import Factor, assumed_factors
 from twin.studies.sensitivity.variations import Arms, Span, cells_in, span_of, varied
 from twin.studies.stages import Stages
 from twin.studies.statistics import MIN_SUBJECTS
-from twin.studies.study import RESIDUAL, StudyResult, T, result_of, scan_all, summary_of
-from twin.studies.surrogates import Surrogate, renders, surrogate_for, why_unsound
-from twin.studies.tables import number_or_none
-from twin.studies.unused_keys import unused_keys, why_unused, without_idle_image
-from twin.studies.varied_keys import Vary, pairs_of, range_of
+from twin.studies.study import StudyResult, T, result_of, summary_of, with_scans
+from twin.studies.surrogates import Surrogate, renders, surrogate_for, why_no_surrogate
+from twin.studies.tables import RESIDUAL, number_or_none
+from twin.studies.unused_keys import unused_keys, why_unused, without_unused_image
+from twin.studies.varied_keys import Vary, is_within, pairs_of, range_of
 
 DRAWS = 24
+_RENDERED_SECTIONS = ("registration", "navigator", "head")
 _QUICK_SUBJECTS = 50
-"""Another rate of jerks is another draw of them, so the motion's effects need many subjects."""
+"""Changing the rate of jerks draws other jerks, so that effect needs many subjects."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +60,7 @@ class SensitivityResult(StudyResult):
 def sensitivity(
     source: Source, question: Question, options: Options, finish: Callable[[SensitivityResult], T]
 ) -> T:
-    """Everything is checked before the first scan."""
+    """Vary each factor alone, and then all together. Input is checked before the first scan."""
     sources = arms_of(source)
     known = [metric_names(arm) for arm in sources.values()]
     shared = [name for name in known[0] if all(name in names for names in known)]
@@ -75,30 +68,26 @@ def sensitivity(
     if not 0 <= question.draws <= MAX_CELLS // len(sources) - 1:
         raise InputError(f"--draws {question.draws}: give 0 to {MAX_CELLS // len(sources) - 1:,}")
     metrics = [statistic.metric]
-    cells = [
-        cell_of(name, without_idle_image(arm, arm.resolve(), metrics))
-        for name, arm in sources.items()
-    ]
+    cells = [without_unused_image(cell_of(name, arm), metrics) for name, arm in sources.items()]
     refuse_misfits(cells)
     base = {cell.arm: cell for cell in with_equal_coils(cells)}
     spans = [span_of(base, *entry) for entry in _factors(base, question, metrics).items()]
     subjects = _subjects(list(base.values()), question.surrogate)
     draws = question.draws if len(spans) > 1 else 0
     refuse_too_many(len(subjects), len(base) * (1 + 2 * len(spans) + draws))
-    whole = plan_of(
+    all_ends = plan_of(
         cells_in([base, *(arms for span in spans for arms in span.variations)]), subjects
     )
     asked = str(statistic), draws, question.surrogate
-    with open_study(whole, options, "sensitivity", *asked) as evaluator:
-        stages = Stages(evaluator, len(subjects) * (len(whole.cells) + draws * len(base)))
+    with open_study(all_ends, options, "sensitivity", *asked) as evaluator:
+        stages = Stages(evaluator, len(subjects) * (len(all_ends.cells) + draws * len(base)))
         surrogates = _surrogates(base) if question.surrogate else {}
 
         def quick(arms: Arms) -> Arms:
             return {n: surrogates[n].cell(c) if n in surrogates else c for n, c in arms.items()}
 
         plan = plan_of(list(quick(base).values()), subjects)
-        stages.run(plan)
-        nominal = scan_all(evaluator, plan)
+        nominal = with_scans(stages.run(plan), evaluator)
         found = effects(stages, statistic, base, spans, subjects, quick)
         # What a surrogate does not see may still matter to the real registration.
         unseen = [
@@ -136,18 +125,19 @@ def sensitivity(
             "surrogates": {arm: surrogate.words() for arm, surrogate in surrogates.items()},
             "arms": arms,
         }
-        result = result_of(evaluator, source, whole, summary, nominal)
+        result = result_of(evaluator, source, all_ends, summary, nominal)
         return finish(SensitivityResult(**vars(result), factors=_table(factors)))
 
 
-def _subjects(cells: list[Cell], may_stand_in: bool) -> Sequence[int]:
-    """The scenario's. If it names none and its scans are quick, more than a study's usual."""
+def _subjects(cells: list[Cell], allows_surrogate: bool) -> Sequence[int]:
+    """The scenario's subjects. If it states none and its scans are quick, `_QUICK_SUBJECTS`."""
     plan, scenarios = plan_of(cells), [cell.scenario for cell in cells]
     are_slow = any(
-        one.image or (renders(one) and (why_unsound(one) or not may_stand_in)) for one in scenarios
+        one.image or (renders(one) and (why_no_surrogate(one) or not allows_surrogate))
+        for one in scenarios
     )
-    is_open = not (scenarios[0].subjects or any(plan.traces) or are_slow)
-    return range(_QUICK_SUBJECTS) if is_open else plan.subjects
+    may_choose = not (scenarios[0].subjects or any(plan.traces) or are_slow)
+    return range(_QUICK_SUBJECTS) if may_choose else plan.subjects
 
 
 def _factors(base: Arms, question: Question, metrics: list[str]) -> dict[Factor, list[str]]:
@@ -156,15 +146,16 @@ def _factors(base: Arms, question: Question, metrics: list[str]) -> dict[Factor,
     if question.only and not given:
         raise InputError("--only needs a range of your own, such as --vary motion.scale=0.5..2")
     found: dict[Factor, list[str]] = {}
-    for name, cell in base.items() if not question.only else ():
-        for factor in assumed_factors(cell.scenario, metrics):
-            if not any(f"{factor.key}.".startswith(f"{own.key}.") for own in given):
-                found.setdefault(factor, []).append(name)
+    if not question.only:
+        for name, cell in base.items():
+            for factor in assumed_factors(cell.scenario, metrics):
+                if not any(is_within(factor.key, own.key) for own in given):
+                    found.setdefault(factor, []).append(name)
     for factor in given:
         errors = {name: _refusal(cell, factor) for name, cell in base.items()}
         found[factor] = [name for name, error in errors.items() if not error]
-        for error in filter(None, () if found[factor] else errors.values()):
-            raise error
+        if not found[factor]:
+            raise next(filter(None, errors.values()))
     return found
 
 
@@ -180,6 +171,7 @@ def _given(key: str, entry: Any) -> Factor:
 
 
 def _refusal(cell: Cell, factor: Factor) -> InputError | None:
+    """The error that either end of a range gives in this arm, if any."""
     try:
         for end in (factor.low, factor.high):
             varied(cell, {factor.key: end})
@@ -189,21 +181,24 @@ def _refusal(cell: Cell, factor: Factor) -> InputError | None:
 
 
 def _surrogates(base: Arms) -> dict[str, Surrogate]:
-    """One for each arm that renders, where that is sound."""
-    cells = {name: cell for name, cell in base.items() if renders(cell.scenario)}
-    found: dict[str, Surrogate | None] = {}
+    """A surrogate for each arm that renders and can have one. Like arms share a profile."""
+    profiled: dict[str, Surrogate | None] = {}
     by_arm = {}
-    for name, cell in cells.items():
-        if not why_unsound(cell.scenario):
+    for name, cell in base.items():
+        if renders(cell.scenario) and not why_no_surrogate(cell.scenario):
             keys = cell.scenario.resolved()
-            seen = repr([keys[key] for key in ("registration", "navigator", "head")])
-            by_arm[name] = found[seen] = found[seen] if seen in found else surrogate_for(cell)
-    return {name: surrogate for name, surrogate in by_arm.items() if surrogate}
+            sections = repr([keys[key] for key in _RENDERED_SECTIONS])
+            if sections not in profiled:
+                profiled[sections] = surrogate_for(cell)
+            if surrogate := profiled[sections]:
+                by_arm[name] = surrogate
+    return by_arm
 
 
 def _may_matter(span: Span, base: Arms, surrogates: Mapping[str, Any], metrics: list[str]) -> bool:
+    """Whether a factor could change the real registration in an arm that has a surrogate."""
     key = span.factor.key
-    return key.split(".")[0] in ("navigator", "head", "registration") and any(
+    return key.split(".")[0] in _RENDERED_SECTIONS and any(
         name in surrogates and not why_unused(key, unused_keys(base[name].scenario, metrics))
         for name in span.arms
     )

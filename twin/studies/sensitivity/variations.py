@@ -5,10 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from twin.errors import InputError
-from twin.studies.plan import (
-    Cell,
-    cell_of,
-)
+from twin.studies.cells import Cell, cell_of
 from twin.studies.sensitivity.factors import Factor
 from twin.studies.varied_keys import value_at
 
@@ -20,18 +17,19 @@ Arms = dict[str, Cell]
 
 @dataclass(frozen=True, eq=False)
 class Span:
-    """A factor as far as it can be played."""
+    """The part of a factor's range that can be played, with the arms at its two ends."""
 
     factor: Factor
     arms: Sequence[str]
-    """Those that it applies to."""
+    """The arms that have this factor."""
     ends: tuple[Any, Any]
     variations: tuple[Arms, Arms]
     notes: Sequence[str]
 
 
 def varied(cell: Cell, values: Mapping[str, Any]) -> Cell:
-    """A list that the scenario left to its default is written out, so that an entry can change."""
+    """The cell with these values changed."""
+    # A list that the scenario left to its default is written out, so that one entry can change.
     keys, lists = cell.scenario.resolved(), {}
     for section, _, entry in (key.rpartition(".") for key in values):
         if entry.isdecimal() and isinstance(whole := value_at(keys, section), list):
@@ -49,7 +47,7 @@ def played(base: Arms, values: Mapping[str, Mapping[str, Any]]) -> Arms | str:
 
 
 def span_of(base: Arms, factor: Factor, names: list[str]) -> Span:
-    """An end that cannot be played is drawn in, by bisection, towards the scenario's value."""
+    """The factor's range. An end that cannot be played is moved inwards by bisection."""
 
     def at(value: Any) -> Arms | str:
         return played(base, {name: {factor.key: value} for name in names})

@@ -1,7 +1,7 @@
 """How late results come when a registration can outlast the time to the next navigator.
 
 Then one slow result holds up those behind it, and no quantile of the latency gives the share that
-is on time. This plays the scanner's queue alone, for thousands of scans at once: a navigator that
+is on time. This simulates only the queue, for thousands of scans at once: a navigator that
 ends at a and needs s gives its result at `d = max(a, the last d) + s` (Lindley 1952, Proc Camb Phil
 Soc 48:277).
 """

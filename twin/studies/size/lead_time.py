@@ -37,8 +37,8 @@ def logs_in(settings: Settings) -> Iterator[LoggedLatency]:
             yield from logs_in(part)
 
 
-def _refuse_lost(scenario: Scenario, need_ms: float) -> None:
-    """Past a timeout nothing is known of the latency, and no lead time brings a result."""
+def _refuse_timeouts(scenario: Scenario, need_ms: float) -> None:
+    """Raise InputError if the need lies past a timeout, where no lead time brings a result."""
     if need_ms <= timeout_ms(scenario) and need_ms < math.inf:
         return
     for latency in logs_in(scenario.registration):
@@ -107,7 +107,7 @@ def timing_at(scenario: Scenario, lead_time_ms: float) -> ShotTiming:
 
 
 def stated_quantiles(scenario: Scenario) -> Quantiles | None:
-    """Of reconstruction plus registration, unless only a simulation can tell."""
+    """The quantiles of reconstruction plus registration, or None if they must be simulated."""
     latency, recon_ms = scenario.registration.latency, scenario.navigator.recon_ms
     if latency.quantiles_ms(np.array([0.5])) is None:
         return None
@@ -117,12 +117,15 @@ def stated_quantiles(scenario: Scenario) -> Quantiles | None:
 
 
 def sampled_quantiles(sample_ms: Floats) -> Quantiles:
-    """Those of a sample, which are always among its values."""
+    """The quantiles of a sample, without interpolation."""
     return lambda shares: np.quantile(sample_ms, shares, method="inverted_cdf")
 
 
 def needed(scenario: Scenario, goal: Goal, scans_ms: list[Floats]) -> Need:
-    """`scans_ms` holds, for each subject, the time that each train's result took alone."""
+    """The lead time that meets the goal, and its upper bound.
+
+    `scans_ms` holds, for each subject, the time that each train's result took with no queue.
+    """
     trains = np.array([len(scan) for scan in scans_ms], dtype=np.float64)
     latency, stated = scenario.registration.latency, stated_quantiles(scenario)
     quantiles = stated or sampled_quantiles(np.concatenate(scans_ms))
@@ -134,7 +137,7 @@ def needed(scenario: Scenario, goal: Goal, scans_ms: list[Floats]) -> Need:
         alone_ms = quantile_at(sampled_quantiles(log_ms), share)
     else:
         alone_ms = quantile_at(quantiles, share) if stated else simulated_lead_ms(goal, scans_ms)
-    _refuse_lost(scenario, alone_ms)
+    _refuse_timeouts(scenario, alone_ms)
     lead_ms = _with_backlog(scenario, goal, quantiles, trains, alone_ms)
     has_backlog = lead_ms > alone_ms
     # The subjects are a sample too, and others may need more repeats.
@@ -142,7 +145,7 @@ def needed(scenario: Scenario, goal: Goal, scans_ms: list[Floats]) -> Need:
     share = goal.share_of_results(trains * max(1, most / trains.mean()))
     if stated and log_ms is None:
         stated_ms = quantile_at(stated, share)
-        _refuse_lost(scenario, stated_ms)
+        _refuse_timeouts(scenario, stated_ms)
         bound_ms = max(lead_ms, stated_ms)
         return Need(_whole_us(lead_ms), _whole_us(bound_ms), "closed form", has_backlog=has_backlog)
 
@@ -156,7 +159,7 @@ def needed(scenario: Scenario, goal: Goal, scans_ms: list[Floats]) -> Need:
     if bound is not None and not stated and goal.per == "train":
         bound = _bound_over_subjects(goal, scans_ms, bound)
     if bound is not None and (bound == math.inf or not has_backlog):
-        _refuse_lost(scenario, bound)
+        _refuse_timeouts(scenario, bound)
     return Need(
         _whole_us(lead_ms),
         None if bound is None else _whole_us(max(bound, lead_ms)),

@@ -16,9 +16,10 @@ from twin.scenario.model import Scenario
 from twin.scenario.navigator_noise import is_near_fats_null
 from twin.scenario.slice_room import slice_room
 from twin.scenario.source import Source
+from twin.studies.cells import Cell, cell_of, refuse_misfits
 from twin.studies.compare import ranked
 from twin.studies.evaluator import Evaluator, Options, open_study
-from twin.studies.plan import Cell, Plan, cell_of, plan_of, refuse_misfits, refuse_too_many
+from twin.studies.plan import Plan, plan_of, refuse_too_many
 from twin.studies.size import lead_time
 from twin.studies.size.lead_time import Goal, Need, Quantiles, logs_in, timeout_ms
 from twin.studies.study import Finish, T, result_of, scan_all, summary_of
@@ -26,7 +27,7 @@ from twin.threads import one_thread
 from twin.tracking.navigator import LateRule, NavigatorTracker
 
 _LATENCY, _FALLBACK_LATENCY = "registration.latency", "registration.fallback.latency"
-_BEARS_ON_FIT = (
+_KEYS_OF_TIMING = (
     "tr_ms",
     "ti_ms",
     "ti_to",
@@ -36,14 +37,14 @@ _BEARS_ON_FIT = (
     "view_order",
     "concatenations",
 )
-_BEARS_ON_SHOTS = ("shots", "matrix", "acceleration", "partial_fourier", "shutter", "calibration")
+_KEYS_OF_SAMPLING = ("shots", "matrix", "acceleration", "partial_fourier", "shutter", "calibration")
 MAX_POINTS = 200
 _LEAD = "lead_time_ms"
 _RULES = get_args(LateRule)
 _LONGEST_LEAD_MS = 600_000
 
 
-def _insist_on_latency(source: Source, scenario: Scenario) -> None:
+def _refuse_assumed_latency(source: Source, scenario: Scenario) -> None:
     """Refuse a latency whose tail was left to a default."""
     key, latency = _LATENCY, scenario.registration.latency
     if isinstance(latency, NetworkLatency) and isinstance(latency.server, LogNormalLatency):
@@ -72,9 +73,9 @@ def _assumed_terms(source: Source, scenario: Scenario, goal: Goal, need: Need) -
     ]
     # With a TI to the centre of k-space, the sampling says when the train starts.
     by_sampling = goal.per == "scan" or getattr(scenario.sequence, "ti_to", None) == "k-centre"
-    bearing = _BEARS_ON_FIT + _BEARS_ON_SHOTS if by_sampling else _BEARS_ON_FIT
+    relevant = _KEYS_OF_TIMING + _KEYS_OF_SAMPLING if by_sampling else _KEYS_OF_TIMING
     facts = {key: f.value for key, f in scenario.sequence.facts().items() if f.label == "assumed"}
-    if assumed := [key for key in facts if key.startswith(bearing)]:
+    if assumed := [key for key in facts if key.startswith(relevant)]:
         terms.append(f"the sequence's {', '.join(assumed)}")
     is_fat_in_gap = navigator.kind == "fat" and navigator.placement != "after-train"
     if is_fat_in_gap and facts.get("inverts_fat") is False:
@@ -109,7 +110,7 @@ def _keys_of(latency: LatencySettings, prefix: str) -> Iterator[tuple[str, Any]]
 
 
 def size(source: Source, goal: Goal, points: int, options: Options, finish: Finish[T]) -> T:
-    """First scans that wait for every result tell the need; then scans at other lead times."""
+    """Find the lead time from scans that wait for every result, and then try others around it."""
     if not 0 <= points <= MAX_POINTS:
         raise InputError(f"--points {points}: give 0 to {MAX_POINTS}")
     if not (scenario := source.resolve()).plays_navigators:
@@ -118,10 +119,10 @@ def size(source: Source, goal: Goal, points: int, options: Options, finish: Fini
             "waits for a camera. To see what a camera's latency costs, use "
             "`twin sweep --vary tracker.latency_ms=10,30,100`"
         )
-    if cell_of("", source, {_LEAD: 0}).misfit:  # That nothing fits is an answer too.
+    if cell_of("", source, {_LEAD: 0}).misfit:  # The answer is then that nothing fits.
         source = source.overridden({"when_too_long": "stretch"})
     scenario = source.resolve()
-    _insist_on_latency(source, scenario)
+    _refuse_assumed_latency(source, scenario)
     refuse_misfits([cell_of("", source, {_LEAD: 0})])
     longest_ms = _longest_playable_ms(source, scenario)
     stated = lead_time.stated_quantiles(scenario)
@@ -134,7 +135,7 @@ def size(source: Source, goal: Goal, points: int, options: Options, finish: Fini
         latency = scenario.registration.latency.model_dump(mode="json")
         scenario = evaluator.copies.used_by(scenario)
         stated = lead_time.stated_quantiles(scenario)
-        scans_ms = _needs_of_scans(evaluator, waiting)
+        scans_ms = _delays_by_scan(evaluator, waiting)
         try:
             need = lead_time.needed(scenario, goal, scans_ms)
         except InputError:
@@ -185,7 +186,7 @@ def _cell(source: Source, rule: str, lead_ms: float) -> Cell:
 
 
 def delays_of(scenario: Scenario) -> dict[str, list[float]]:
-    """What the last navigator before each train took. A timeout took longer than it was given."""
+    """The time that each train's newest result took. A timeout counts as just past its limit."""
     with one_thread():
         navigators = cast("NavigatorTracker", play(scenario)[0]).played
     role = Role.AFTER if scenario.navigator.placement == "after-train" else Role.BEFORE
@@ -200,9 +201,10 @@ def delays_of(scenario: Scenario) -> dict[str, list[float]]:
     return {"delays_ms": delays_ms}
 
 
-def _needs_of_scans(evaluator: Evaluator, plan: Plan) -> list[Floats]:
+def _delays_by_scan(evaluator: Evaluator, plan: Plan) -> list[Floats]:
+    """The `delays_of` each scan that has any."""
     evaluator.run(plan)
-    scans = [(s.error, np.array(s.metrics.get("delays_ms", []))) for s in evaluator.scans(0)]
+    scans = [(s.error, np.array(s.metrics.get("delays_ms", []))) for s in evaluator.scans(plan, 0)]
     if not (needs_ms := [needs for _, needs in scans if len(needs)]):
         evaluator.journal.clear()
         raise RunError(f"no scan gave a result with a deadline. {scans[0][0]}".strip())
@@ -210,7 +212,7 @@ def _needs_of_scans(evaluator: Evaluator, plan: Plan) -> list[Floats]:
 
 
 def _leads_ms(quantiles: Quantiles, need: Need, longest_ms: float, points: int) -> list[float]:
-    """From where nearly every result is late to well past the need, if that can be played."""
+    """Lead times from where nearly every result is late to well past the need, if those fit."""
     low_ms = 0.85 * lead_time.quantile_at(quantiles, 0.02)
     high_ms = min(max(1.3 * (need.bound_ms or need.lead_time_ms), 10), longest_ms)
     even = np.linspace(low_ms if low_ms < 0.8 * high_ms else 0, high_ms, points).round()
@@ -218,7 +220,7 @@ def _leads_ms(quantiles: Quantiles, need: Need, longest_ms: float, points: int) 
 
 
 def _histogram(quantiles: lead_time.Quantiles) -> dict[str, list[float]]:
-    """The share of the results in each of some spans of time."""
+    """The percentage of the results in each bin of latency."""
     times_ms = quantiles((np.arange(2000) + 0.5) / 2000)
     counts, edges_ms = np.histogram(times_ms[np.isfinite(times_ms)], bins=40)
     return {"edges_ms": edges_ms.tolist(), "percent": (100 * counts / len(times_ms)).tolist()}

@@ -7,7 +7,8 @@ from scipy.spatial.transform import Rotation
 
 import twin
 from twin.registration.remote.wire_format import WireFormat
-from twin.studies.plan import cell_of, plan_of
+from twin.studies.cells import cell_of
+from twin.studies.plan import plan_of
 
 
 def load(**keys):
