@@ -14,7 +14,7 @@ import numpy as np
 import twin
 from motion_models.settings import Settings
 from twin.errors import InputError
-from twin.plugins import plugins_of, uses_plugins
+from twin.plugins import plugins_of
 from twin.random_streams import Purpose, stream
 from twin.registration.surrogates import SurrogateSettings
 from twin.scan.check import check_one
@@ -60,9 +60,9 @@ class Plan:
     @cached_property
     def is_light(self) -> bool:
         """Whether no scan renders a navigator, makes an image or runs a plug-in's code."""
-        return all(
-            (not one.plays_navigators or isinstance(one.registration, SurrogateSettings))
-            and not (one.image or uses_plugins(one))
+        return not self.plugin_hashes and not any(
+            one.image
+            or (one.plays_navigators and not isinstance(one.registration, SurrogateSettings))
             for one in (cell.scenario for cell in self.cells)
         )
 
