@@ -41,6 +41,11 @@ _SPECTRUM = torch.polar(
 )
 
 
+def has_bfloat16() -> bool:
+    """Whether this processor has kernels for it. They treble the speed; emulation is far slower."""
+    return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
 def _pair_features(pairs: Tensor) -> tuple[Tensor, Tensor]:
     """From complex (n, 2, 128) of any scale and phase: (n, 128, 9) samples, (n, 16, 96) cells."""
     envelope = _power(pairs).mean(1) @ _BLUR
@@ -126,8 +131,8 @@ class _Encoder(nn.Module):
     def forward(self, pairs: Tensor, ky: Tensor) -> Tensor:
         samples, cells = _pair_features(pairs)
         waves = torch.pi / 2 * ky.sqrt()[:, None] * torch.arange(1, 9)
-        # Half precision trains three times as fast. Estimates are made in single precision.
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.training):
+        # Estimates are always made in single precision.
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.training and has_bfloat16()):
             ky_code = self.told(torch.cat([waves.sin(), waves.cos()], 1))
             x = self.fine(_patches(samples.to(ky_code.dtype), 4), ky_code)
             x = self.cells(torch.cat([_patches(x, 2), cells.to(ky_code.dtype)], -1), ky_code)

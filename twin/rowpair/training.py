@@ -11,7 +11,7 @@ from torch import Tensor
 
 from twin.learning import Split, rate_at, reproducible, take_step, write_tensors
 from twin.rowpair.datasets import Heads, Windows, draw_centres, draw_windows
-from twin.rowpair.network import UNIT, RowNetwork, StepEstimate
+from twin.rowpair.network import UNIT, RowNetwork, StepEstimate, has_bfloat16
 
 _BATCH = 80
 _BATCHES_DRAWN = 32
@@ -83,13 +83,37 @@ def _batches(
         yield from zip(*(part.split(size) for part in parts), strict=True)
 
 
+class SinglePrecisionMuon(torch.optim.Muon):
+    """PyTorch's Muon with `match_rms_adamw`, but without its fixed bfloat16.
+
+    The step X is Nesterov's, scaled to unit norm. Newton-Schulz iterations `X ← a X + (b G + c G²)
+    X`, with `G = X Xᵀ`, then bring all its singular values near 1.
+    """
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:
+        (group,) = self.param_groups
+        rate, momentum, (a, b, c) = group["lr"], group["momentum"], group["ns_coefficients"]
+        for weights in group["params"]:
+            mean = self.state[weights].setdefault("momentum_buffer", torch.zeros_like(weights))
+            x = weights.grad.lerp(mean.lerp_(weights.grad, 1 - momentum), momentum)
+            is_tall = len(x) > x.shape[1]
+            x = (x.T if is_tall else x) / x.norm().clamp(min=group["eps"])
+            for _ in range(group["ns_steps"]):
+                gram = x @ x.T
+                x = a * x + (b * gram + c * gram @ gram) @ x
+            weights.mul_(1 - rate * group["weight_decay"])
+            weights.sub_(x.T if is_tall else x, alpha=rate * 0.2 * max(x.shape) ** 0.5)
+
+
 def _optimisers(network: RowNetwork) -> list[torch.optim.Optimizer]:
     """Muon (Jordan et al. 2024) for the large matrices, and Adam for the rest."""
     matrices, rest = list[Tensor](), list[Tensor]()
     for weights in network.parameters():
         (matrices if weights.ndim == 2 and min(weights.shape) >= 64 else rest).append(weights)
+    muon = torch.optim.Muon if has_bfloat16() else SinglePrecisionMuon
     return [
-        torch.optim.Muon(matrices, lr=5e-3, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
+        muon(matrices, lr=5e-3, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
         torch.optim.AdamW(rest, lr=3e-3, betas=(0.9, 0.98), weight_decay=0, fused=True),
     ]
 

@@ -126,6 +126,28 @@ def test_training_repeats_itself_and_survives_its_file(monkeypatch, tmp_path, co
     assert read.estimate(pairs, 9).values == pytest.approx(kept.estimate(pairs, 9).values, abs=0.02)
 
 
+@pytest.mark.parametrize("shape", [(6, 10), (10, 6)])
+def test_muon_in_single_precision_steps_as_pytorchs_does(shape, rng):
+    gradients, ends = torch.tensor(rng.normal(size=(3, *shape)), dtype=torch.float32), []
+    for muon in torch.optim.Muon, training.SinglePrecisionMuon:
+        weights = torch.nn.Parameter(torch.ones(shape))
+        optimiser = muon([weights], lr=0.1, weight_decay=0.3, adjust_lr_fn="match_rms_adamw")
+        for weights.grad in gradients.clone():
+            optimiser.step()
+        ends.append(weights.detach() - 0.97**3)
+    # bfloat16 keeps under three digits.
+    assert (ends[1] - ends[0]).norm() < 0.05 * ends[0].norm()
+
+
+def test_the_network_trains_in_bfloat16_where_the_processor_has_it(monkeypatch, rng):
+    pairs, _ = DATASETS["narrow"].pairs(np.full(2, 9), rng)
+    rows, first, found = torch.tensor(pairs, dtype=torch.complex64), torch.full((2,), 9), []
+    for has_it in False, True:
+        monkeypatch.setattr("twin.rowpair.network.has_bfloat16", lambda has_it=has_it: has_it)
+        found.append(read_weights().train().pairs(rows, first)[0].steps.detach())
+    assert 0 < (found[0] - found[1]).abs().max() < 0.3
+
+
 def test_other_files_are_not_taken_for_weights(tmp_path):
     (tmp_path / "cut").write_bytes(SHIPPED.read_bytes()[:5000])
     safetensors.torch.save_file({"w": torch.ones(2)}, tmp_path / "other")
