@@ -176,7 +176,7 @@ def _sum(
         _set_poses(planes, uint64(first), low, totals, right)
 
 
-@compiled(inline="always")
+@compiled()
 def _end_of_run(times_s: Floats, first: np.uint64, until_s: float) -> np.uint64:
     """The index of the first later time that lies outside [times_s[first], until_s)."""
     end = first + uint64(1)
@@ -185,7 +185,7 @@ def _end_of_run(times_s: Floats, first: np.uint64, until_s: float) -> np.uint64:
     return end
 
 
-@compiled(inline="always")
+@compiled(fastmath={"contract"})
 def _add(
     totals: Floats, shares: Floats, low: np.uint64, high: np.uint64, rows: Floats, k: int
 ) -> None:

@@ -236,7 +236,9 @@ def _scaled_to_one_mm(changes: Floats) -> Floats:
     for c in changes:
         x, y, z = c[0] - c[6], c[1] - c[7], c[2] - c[8]
         angle = math.sqrt(c[3] ** 2 + c[4] ** 2 + c[5] ** 2)
-        c /= math.sqrt(x * x + y * y + z * z) + RADIUS_MM * angle
+        score_mm = math.sqrt(x * x + y * y + z * z) + RADIUS_MM * angle
+        for i in range(9):
+            c[i] /= score_mm
     return changes
 
 

@@ -1,5 +1,6 @@
 """A population from a cohort's traces, and how it compares with them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,8 +66,9 @@ class FitResult:
 
 
 def read_fit(summary: dict[str, Any], folder: Path) -> FitResult:
-    """Read it back."""
-    return FitResult(summary, pd.read_csv(folder / PEOPLE))
+    """The result in a folder. Python parses the floats, which not every pandas does exactly."""
+    exact = dict.fromkeys(summary["measured"], float)
+    return FitResult(summary, pd.read_csv(folder / PEOPLE, converters=exact))
 
 
 def traces_of(files: Sequence[MotionFile]) -> list[MotionFile]:
@@ -135,23 +137,30 @@ def _described(file: MotionFile) -> dict[str, Any]:
 
 
 def _fitted_keys(
-    files: Sequence[MotionFile], lags: Lags, interval_s: float, shows_jerks: bool, adds: bool
+    files: Sequence[MotionFile],
+    lags: Lags,
+    interval_s: float,
+    shows_jerks: bool,
+    add_fast_motion: bool,
 ) -> dict[str, Any]:
-    between, samples_s = files[0].between_samples, np.arange(0, lags.duration_s + 11, interval_s)
+    """The population's traits, and the timing that they were fitted with."""
+    between = files[0].between_samples
+    samples_s = np.arange(0, lags.duration_s + LONGEST_INTERVAL_S + 1, interval_s)
 
     def seen(motion: Motion) -> Motion:
-        if not adds or shows_jerks:
+        if not add_fast_motion or shows_jerks:
             return motion
         return Playback(Trace(samples_s, motion.poses(samples_s)), between)
 
     timing: dict[str, Any] = {}
-    if not adds and not shows_jerks:
+    if not add_fast_motion and not shows_jerks:
         usual = Population()
         timing["jerk_duration_s"] = round(max(interval_s, usual.jerk_duration_s), 2)
         timing["wander_every_s"] = round(max(1.5 * interval_s, usual.wander_every_s), 2)
-        timing |= {"jerk_duration_s": JERK_S} if between == "jerk" else {}
+        if between == "jerk":
+            timing["jerk_duration_s"] = JERK_S
     moments = np.concatenate([_measured_moments(file, lags) for file in files])
-    cohort = CohortStatistics(moments, np.full(len(moments), 1 / len(moments)), len(files))
+    cohort = CohortStatistics(moments, len(files))
 
     def misfit(jerk_duration_s: float) -> float:
         people = SyntheticPeople(
@@ -166,9 +175,9 @@ def _fitted_keys(
 
 
 def _measured_moments(file: MotionFile, lags: Lags) -> Floats:
-    """Several looks at one trace, each as sparse as that at a synthetic person.
+    """Several rows of moments for one trace, each from as many steps as a synthetic person has.
 
-    A long trace is looked at in stretches, and a short one is mirrored, as in a scan.
+    The rows of a long trace cover different stretches. A short one is mirrored, as in a scan.
     """
     motion = file.build(np.random.default_rng(0))
     spare_s = max(file.read().trace.duration_s - lags.duration_s, 0)
@@ -181,7 +190,7 @@ def _compared(
 ) -> pd.DataFrame:
     """The traces, and new people of the population, each in the default scan under `imoco`."""
     scenario = Scenario.model_validate({"registration": "statistical"})
-    every = -(-len(files) // _MOST_SCANNED)
+    every = math.ceil(len(files) / _MOST_SCANNED)
     subjects: list[tuple[str, str, MotionSettings, int]] = [
         *(("measured", file.path.name, file, n) for n, file in enumerate(files[::every])),
         *(("fitted", "", population, n) for n in range(_DRAWN)),

@@ -10,9 +10,11 @@ smooth.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import least_squares
 from scipy.special import ndtri
 from scipy.stats import qmc
@@ -21,20 +23,35 @@ from motion_models.motion import Motion
 from motion_models.poses import Floats
 from motion_models.synthetic.moves import SummedMotion
 from motion_models.synthetic.parts import Part
-from motion_models.synthetic.population import FARTHEST_Z, Population, Traits
-from twin.fitting.moments import JERKS, KEPT, LEVELS, OVER, Lags, moves_of, summed_moments
+from motion_models.synthetic.population import FARTHEST_Z, Population, traits_of
+from twin.fitting.moments import JERKS, KEPT, LEVELS, OVER, Lags, Moves, moves_of, summed_moments
 
 _PEOPLE = 1024
 _RATES_PER_MIN = 0.05 * 1.5 ** np.arange(19)
 _FLOOR_MM, _FLOOR_SHARE = 0.002, 0.002
-_DECISIVE = 0.025
-"""The relative error allowed in the two statistics that decide repeats and residual."""
+_RELATIVE_ERRORS = (0.1, 0.025, 0.2, 0.025)
+"""Allowed in the repeats at each threshold, and in the residual. These weigh most in a fit."""
+_STEP = 0.03
+"""Of finite differences. It is wide enough to average over single people and jerks."""
 
-# Logarithms of the four medians, their sigmas below and above, breathing_share, and correlation.
+# The layout of θ. Each slice has the four traits, and the medians are logarithms.
+_MEDIANS, _SIGMAS_BELOW, _SIGMAS_ABOVE = slice(0, 4), slice(4, 8), slice(8, 12)
+_BREATHING_SHARE, _CORRELATION = 12, 13
 _PRIOR = np.array([*np.log([0.1, 1.5, 0.3, 0.15]), *[0.45] * 4, *[0.65] * 4, 1, 0.5])
 _PRIOR_SD = np.array([2, 1, 2, 2, *[0.3] * 8, 0.7, 0.2])
 _LEAST = np.array([*np.log([1e-4, 0.05, 1e-3, 1e-4]), *[0] * 8, 0, 0])
 _MOST = np.array([*np.log([5, 30, 10, 5]), *[1.5] * 8, 4, 0.95])
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedCohort:
+    """Two rows for each person: one at the ladder's rate below theirs, and one at that above."""
+
+    picks: NDArray[np.intp]
+    """(rows, parts): which simulated draw of each part the row has."""
+    sizes: NDArray[np.float32]
+    moments: Floats
+    weights: Floats
 
 
 class SyntheticPeople:
@@ -48,7 +65,7 @@ class SyntheticPeople:
     ) -> None:
         rng, times_s = np.random.default_rng(0), lags.times_s()
 
-        def moves(part: Part) -> Any:
+        def moves(part: Part) -> Moves:
             return moves_of(seen(SummedMotion(part.drifts(), [part.blocks(rng)])), times_s)
 
         units = [timing.parts_of(rng, 1, 1, 1, 1) for _ in range(draws)]
@@ -60,37 +77,43 @@ class SyntheticPeople:
         evenly = np.column_stack([rng.permutation(_PEOPLE) % draws for _ in range(5)])
         self._picks = evenly + draws * np.arange(5)
 
-    def moments(self, theta: Floats) -> tuple[Floats, Floats]:
-        """Moments and weights. Each person counts twice, at the rates on both sides of theirs."""
-        z = np.sqrt(theta[13]) * self._z[:, :1] + np.sqrt(1 - theta[13]) * self._z[:, 1:]
+    def simulate(self, theta: Floats, near: SimulatedCohort | None = None) -> SimulatedCohort:
+        """The people of these parameters. Rows that are the same as in `near` are copied."""
+        correlation = theta[_CORRELATION]
+        z = np.sqrt(correlation) * self._z[:, :1] + np.sqrt(1 - correlation) * self._z[:, 1:]
         z = z.clip(-FARTHEST_Z, FARTHEST_Z)
-        unrest, rate, jerk, drift = np.exp(
-            theta[:4] + z * np.where(z > 0, theta[8:12], theta[4:8])
-        ).T
-        sizes = np.column_stack([drift, theta[12] * unrest, unrest, jerk, jerk]).astype(np.float32)
+        sigmas = np.where(z > 0, theta[_SIGMAS_ABOVE], theta[_SIGMAS_BELOW])
+        unrest, rate, jerk, drift = np.exp(theta[_MEDIANS] + z * sigmas).T
+        by_part = [drift, theta[_BREATHING_SHARE] * unrest, unrest, jerk, jerk]
+        sizes = np.column_stack(by_part).astype(np.float32).repeat(2, axis=0)
+
         rung = np.interp(rate, _RATES_PER_MIN, np.arange(len(_RATES_PER_MIN)))
         below = np.minimum(rung.astype(np.intp), len(_RATES_PER_MIN) - 2)
-        picks = np.tile(self._picks, (2, 1))
-        picks[:, 4] += self._draws * np.r_[below, below + 1]
-        weights = np.r_[below + 1 - rung, rung - below] / _PEOPLE
-        return summed_moments(self._bank, picks, np.tile(sizes, (2, 1))), weights
+        picks = self._picks.repeat(2, axis=0)
+        picks[:, 4] += self._draws * np.column_stack([below, below + 1]).ravel()
+        weights = np.column_stack([below + 1 - rung, rung - below]).ravel() / _PEOPLE
+        if near is None:
+            moments = summed_moments(self._bank, picks, sizes)
+        else:
+            changed = ((picks != near.picks) | (sizes != near.sizes)).any(axis=1)
+            moments = near.moments.copy()
+            moments[changed] = summed_moments(self._bank, picks[changed], sizes[changed])
+        return SimulatedCohort(picks, sizes, moments, weights)
 
 
 class CohortStatistics:
-    """Means over people, which the fit is to meet."""
+    """The measured cohort's statistics m̂, with their standard errors."""
 
-    def __init__(self, moments: Floats, weights: Floats, people: int) -> None:
+    def __init__(self, moments: Floats, people: int) -> None:
         self._centres = np.median(self._logs(moments), axis=0)
         terms = self._terms(moments)
-        self._means = weights @ terms
-        spreads = np.sqrt(weights @ (terms - self._means) ** 2)
-        spreads[:4] /= self._means[:4]
-        self._errors = np.maximum(spreads, 0.15) / np.sqrt(min(people, 200))
-        self._errors[:4] = 4 * _DECISIVE, _DECISIVE, 8 * _DECISIVE, _DECISIVE
+        self._means = terms.mean(axis=0)
+        self._errors = np.maximum(terms.std(axis=0), 0.15) / np.sqrt(min(people, 200))
+        self._errors[:4] = _RELATIVE_ERRORS
 
-    def misfit(self, moments: Floats, weights: Floats) -> Floats:
+    def misfit(self, simulated: SimulatedCohort) -> Floats:
         """Each statistic's difference from the cohort's, in standard errors."""
-        means = weights @ self._terms(moments)
+        means = simulated.weights @ self._terms(simulated.moments)
         relative = np.log(means[:4] / self._means[:4])
         return np.asarray(np.r_[relative, (means - self._means)[4:]] / self._errors)
 
@@ -100,9 +123,11 @@ class CohortStatistics:
         return np.asarray(np.log(np.column_stack(above_zero)))
 
     def _terms(self, moments: Floats) -> Floats:
-        """Repeats a shot at each threshold, the residual, and each logarithm's level and spreads.
+        """Each person's terms, whose means are the statistics.
 
-        With a share p over the threshold, a shot has `p / (1 - p)` repeats, capped at a half.
+        The first four are the repeats of a shot at each threshold, and the residual. With a share
+        p of steps over the threshold, a shot has `p / (1 - p)` repeats, capped at a half. The rest
+        are each logarithm's offset from the cohort's median, and its positive and negative parts.
         """
         over = np.minimum(moments[:, OVER], 1 / 3)
         decisive = np.column_stack([over / (1 - over) + _FLOOR_SHARE, moments[:, KEPT] + _FLOOR_MM])
@@ -113,13 +138,20 @@ class CohortStatistics:
 def estimate(cohort: CohortStatistics, people: SyntheticPeople) -> tuple[Floats, float]:
     """The parameters that fit best, and the sum of squares that they leave."""
 
+    last: SimulatedCohort | None = None
+
+    def residuals_of(theta: Floats, simulated: SimulatedCohort) -> Floats:
+        return np.append(cohort.misfit(simulated), (theta - _PRIOR) / _PRIOR_SD)
+
     def residuals(theta: Floats) -> Floats:
-        return np.append(cohort.misfit(*people.moments(theta)), (theta - _PRIOR) / _PRIOR_SD)
+        nonlocal last
+        last = people.simulate(theta, last)
+        return residuals_of(theta, last)
 
     def jacobian(theta: Floats) -> Floats:
-        # Steps this wide pass over single people and jerks, whose changes are noise.
-        here, steps = residuals(theta), np.diag(np.where(theta + 0.03 < _MOST, 0.03, -0.03))
-        return np.column_stack([(residuals(theta + step) - here) / step.sum() for step in steps])
+        here, steps = residuals(theta), np.where(theta + _STEP < _MOST, _STEP, -_STEP)
+        stepped = [residuals_of(t, people.simulate(t, last)) for t in theta + np.diag(steps)]
+        return np.asarray((stepped - here).T / steps)
 
     found = least_squares(
         residuals, _PRIOR, jacobian, (_LEAST, _MOST), x_scale=_PRIOR_SD, ftol=3e-3, max_nfev=30
@@ -129,9 +161,12 @@ def estimate(cohort: CohortStatistics, people: SyntheticPeople) -> tuple[Floats,
 
 def keys_of(theta: Floats) -> dict[str, Any]:
     """The parameters as keys of a population, to three digits."""
-    values = [float(f"{value:.3g}") for value in np.r_[np.exp(theta[:4]), theta[4:].round(3)]]
-    traits = {
-        name: dict(zip(("median", "sigma_below", "sigma_above"), values[n:12:4], strict=True))
-        for n, name in enumerate(Traits._fields)
+    rounded = theta.round(3)
+    rounded[_MEDIANS] = np.exp(theta[_MEDIANS])
+    values = [float(f"{value:.3g}") for value in rounded]
+    rows = np.column_stack([values[_MEDIANS], values[_SIGMAS_BELOW], values[_SIGMAS_ABOVE]])
+    traits = {name: trait.model_dump() for name, trait in traits_of(rows)._asdict().items()}
+    return traits | {
+        "correlation": values[_CORRELATION],
+        "breathing_share": values[_BREATHING_SHARE],
     }
-    return traits | {"correlation": values[13], "breathing_share": values[12]}

@@ -36,7 +36,6 @@ def fit_page(fit: FitResult) -> Page:
         "The share of people up to each value: the traces, and new people drawn from the "
         f"population. Repeats and residual are those of {_SCAN}."
     )
-    people = fit.people.round(9)  # As they are when read back, whichever pandas reads them.
     return Page(
         title=f"A population fitted to {count(s['traces'], 'trace')}",
         subtitle=s["files"],
@@ -48,7 +47,7 @@ def fit_page(fit: FitResult) -> Page:
             (" and ".join(map(number, residuals)), "mean residual in mm, likewise"),
         ],
         sections=[
-            Section("Measured and fitted", text, Plot("fit", partial(_plot, people))),
+            Section("Measured and fitted", text, Plot("fit", partial(_plot, fit.people))),
             Section(
                 "Over people",
                 "The 10th, 50th and 90th percentile, and the mean with its standard error.",
