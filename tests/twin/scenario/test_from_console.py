@@ -153,6 +153,18 @@ def test_with_no_image_beside_it_the_geometry_is_asked_for(tmp_path):
     assert {"fov_mm", "slices"} < questions
 
 
+@pytest.mark.parametrize(
+    ("orientation", "phase", "axes"),
+    [(AXIAL, "ROW", "yxz"), (AXIAL, "COL", "xyz"), (SAGITTAL, "ROW", "zyx")],
+)
+def test_the_sidecar_alone_gives_the_axes(tmp_path, orientation, phase, axes):
+    fields = {
+        "ImageOrientationPatientDICOM": orientation,
+        "InPlanePhaseEncodingDirectionDICOM": phase,
+    }
+    assert read(sidecar(tmp_path, FLAIR | fields))[0]["axes"] == axes
+
+
 def test_a_sagittal_image_that_was_reordered_keeps_its_partitions(tmp_path):
     keys, questions = read(sidecar(tmp_path, MPRAGE, (176, 240, 256)))
     assert (keys["matrix"], keys["axes"], questions) == (

@@ -13,9 +13,8 @@ from twin.errors import InputError
 from twin.scenario.from_console.header import (
     ImageGeometry,
     ProtocolHeader,
-    axes_of,
-    encoding_directions,
     numbers_in,
+    stated_axes,
 )
 
 _GROUPS = ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence")
@@ -162,10 +161,7 @@ def _geometry(header: ProtocolHeader, dataset: Any) -> ImageGeometry | None:
     pixel_mm = numbers_in(header.fields.get("PixelSpacing"))
     if not (rows and columns and len(pixel_mm) == 2 and min(pixel_mm) > 0):
         return None
-    vectors, phase_along_row = encoding_directions(header) or (None, None)
-    if phase_along_row is None:
-        vectors, phase_along_row = None, "ROW" in header.words("InPlanePhaseEncodingDirection")
-    read, phase = (1, 0) if phase_along_row else (0, 1)
+    read, phase = (1, 0) if "ROW" in header.words("InPlanePhaseEncodingDirection") else (0, 1)
     pixels, extent_mm = (columns, rows), (columns * pixel_mm[1], rows * pixel_mm[0])
     # Frames are slices times echoes, image types and so on, so their places are counted.
     places = {
@@ -177,7 +173,7 @@ def _geometry(header: ProtocolHeader, dataset: Any) -> ImageGeometry | None:
     if len(stack := np.array([place for place in places if len(place) == 3])) > 1:
         spacing_mm = float(np.linalg.norm(np.ptp(stack, axis=0))) / (len(stack) - 1)
     return ImageGeometry(
-        axes=None if vectors is None else axes_of(vectors[[read, phase, 2]]),
+        axes=stated_axes(header),
         pixels=(pixels[read], pixels[phase]),
         extent_mm=(extent_mm[read], extent_mm[phase]),
         slices=len(stack) if spacing_mm else None,

@@ -98,6 +98,14 @@ def encoding_directions(header: ProtocolHeader) -> tuple[Floats, bool | None] | 
     return np.array([row, column, np.cross(row, column)]), "ROW" in words if words else None
 
 
+def stated_axes(header: ProtocolHeader) -> str | None:
+    """A sequence's `axes`, if the file gives the orientation and the direction of phase."""
+    vectors, phase_along_row = encoding_directions(header) or (None, None)
+    if vectors is None or phase_along_row is None:
+        return None
+    return axes_of(vectors[[1, 0, 2]] if phase_along_row else vectors)
+
+
 def nearest_order(vectors: Floats) -> list[int]:
     """The coordinate axis that each of three vectors lies nearest to, with no axis used twice."""
     from scipy.optimize import linear_sum_assignment

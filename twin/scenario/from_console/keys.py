@@ -9,7 +9,7 @@ from typing import Any
 
 from sequences.console import FILL_IN
 from sequences.protocol import MAX_MATRIX, MAX_TRAIN
-from twin.scenario.from_console.header import ProtocolHeader, Stated
+from twin.scenario.from_console.header import ProtocolHeader, Stated, stated_axes
 
 _LONGEST_MS = 60_000
 _EXCITATION_MS = 100
@@ -28,7 +28,7 @@ _ON_CONSOLE = {
     "slices": "the number of slices",
     "slice_mm": "the slice thickness",
     "slice_gap_mm": "the gap between slices (Siemens: distance factor times thickness)",
-    "concatenations": "concatenations (Philips: packages; GE: acquisitions)",
+    "concatenations": "the number of concatenations (Philips: packages; GE: acquisitions)",
     "acceleration": "the GRAPPA, SENSE, ARC or ASSET factor; 1 with none",
     "calibration_lines": "the integrated reference lines; 0 with none, or with a separate scan",
     "partial_fourier": "partial Fourier along phase (Philips: halfscan), as 6/8 or 0.75",
@@ -179,7 +179,7 @@ def _train(header: ProtocolHeader, readout: str | None) -> Iterator[Entry]:
     if named := order & {"LINEAR", "CENTRIC"}:
         yield _from_file("view_order", named.pop().lower(), "RectilinearPhaseEncodeReordering")
     else:
-        yield _assumed("view_order", "linear", "or centric (Philips: low-high), or radial")
+        yield _assumed("view_order", "linear", "it may be centric (Philips: low-high) or radial")
 
 
 def _phase_lines(header: ProtocolHeader) -> Stated | None:
@@ -256,6 +256,9 @@ def _space(header: ProtocolHeader) -> Iterator[Entry]:
     yield _listed("fov_mm", fov, 1)
     if image and image.axes:
         yield _from_file("axes", image.axes, image.source)
+    elif axes := stated_axes(header):
+        fields = ("ImageOrientationPatient", "InPlanePhaseEncodingDirection")
+        yield _from_file("axes", axes, *(header.sources[name] for name in fields))
     else:
         yield _assumed(
             "axes", "xyz", "the patient axes of readout, phase and slice; zyx is sagittal"
@@ -278,7 +281,7 @@ def _slicing(
     if order := header.words("SliceOrder") & {"ASCENDING", "DESCENDING", "INTERLEAVED"}:
         yield _from_file("slice_order", order.pop().lower(), header.sources["SliceOrder"])
     else:
-        yield _assumed("slice_order", "interleaved", "or ascending, or descending")
+        yield _assumed("slice_order", "interleaved", "it may be ascending or descending")
 
 
 def _listed(key: str, parts: list[Stated | None], digits: int) -> Entry:
@@ -320,7 +323,7 @@ def _sampling(header: ProtocolHeader, readout: str | None) -> Iterator[Entry]:
     elif averages:
         yield _stated("averages", averages)
     else:
-        yield _assumed("averages", 1, "converters leave out a single average")
+        yield _assumed("averages", 1, "the file states none, as is usual for one average")
 
 
 def _partial_fourier(header: ProtocolHeader) -> Iterator[Entry]:

@@ -38,7 +38,7 @@ def scenario_from(path: Path) -> ScenarioFile:
     questions = {e.key: e.comment.removeprefix("fill in: ") for e in entries if e.is_open}
     notes = []
     if header.kind == "BIDS sidecar" and header.image is None:
-        notes.append("No NIfTI image lies beside the sidecar; its header gives the FOV and slices.")
+        notes.append("With its NIfTI image beside the sidecar, the FOV and slices are filled in.")
     if duration := header.number("AcquisitionDuration"):
         notes.append(f"The scan took {duration.value:.0f} s; `twin check` should give about that.")
     else:
