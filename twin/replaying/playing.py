@@ -91,7 +91,7 @@ class Replayer:
     """Plays one log under any policy, with the scenario's sequence and its rules for delays."""
 
     def __init__(self, log: ScannerLog, scenario: Scenario) -> None:
-        self.log, self._scenario, self._timing = log, scenario, scenario.timing()
+        self._log, self._scenario, self._timing = log, scenario, scenario.timing()
         self._weights = echo_weights(scenario.head.load(), self._timing.protocol).sum(axis=1)
         # The truth is unknown. The scanner needs a head only to tell when the FOV has left it.
         self._head = MovingHead(Still().build(np.random.default_rng(0)), np.zeros(1))
@@ -101,7 +101,7 @@ class Replayer:
         scenario, timing, protocol = self._scenario, self._timing, self._timing.protocol
         cap = scenario.max_repeats if settings.max_repeats is None else settings.max_repeats
         plan = ScanPlan(self._weights, cap, timing.tr_us / 1e6)
-        results = LoggedResults(self.log, starts_with_navigator=protocol.slices is None)
+        results = LoggedResults(self._log, starts_with_navigator=protocol.slices is None)
         tracker = NavigatorTracker(
             timing=timing,
             head=self._head,
@@ -110,7 +110,7 @@ class Replayer:
             registration=results,
             latency=results,
             late=scenario.late,
-            recon_us=0 if self.log.latencies_ms is None else to_us(scenario.navigator.recon_ms),
+            recon_us=0 if self._log.latencies_ms is None else to_us(scenario.navigator.recon_ms),
         )
         results.played = tracker.played
         policy = settings.build(plan)

@@ -1,6 +1,6 @@
 """A replay from start to end, and its files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,8 @@ def read_replay(summary: dict[str, Any], folder: Path) -> ReplayResult:
 
 def format_of_log(path: Path) -> str | None:
     """`vnav` for a series as the scanner gives it, whose name implies no format."""
+    if (path / "log.csv").is_file():
+        raise InputError(f"{path} is a folder; name the log in it, {path / 'log.csv'}")
     is_series = signed_format(path) == "vnav" or not implied_format(path)
     if path.is_dir():
         is_series &= bool(vnav.files_in(path))
@@ -65,12 +67,13 @@ def replay(file: MotionFile, scenario: Scenario) -> ReplayResult:
     log, policy = read_log(file, scenario), scenario.policy
     with one_thread():
         replayer = Replayer(log, scenario)
-        twin, search = replayer.play(policy), RuleSearch(replayer)
+        twin, search = replayer.play(policy), RuleSearch(replayer, log)
         best = own = search.thresholds(policy)
         # Any rule gives a bare count of repeats at some threshold, so a count cannot rank rules.
         rivals = search.rivals(own) if own.misses or log.reacquired is not None else []
         if rivals and rivals[0][1] < own.misses:
             best = search.thresholds(rivals.pop(0)[0])
+        wider_mm = _within_one_repeat_mm(replayer, log, best) if log.reacquired is None else None
     summary = {
         **heading("replay"),
         "log": str(file.path),
@@ -91,6 +94,7 @@ def replay(file: MotionFile, scenario: Scenario) -> ReplayResult:
         "trs_past_log": max(len(twin.repeated_tr) - (len(log.first_rows) - 1), 0),
         "threshold_mm": policy.threshold_mm,
         "threshold_range_mm": list(best.range_mm),
+        "threshold_within_one_repeat_mm": wider_mm,
         "explained_by": _described(log, best),
         "scenario_rule": _described(log, own),
         "equally_good": [_rule(settings) for settings, _ in rivals],
@@ -98,6 +102,19 @@ def replay(file: MotionFile, scenario: Scenario) -> ReplayResult:
         "assumptions": _assumptions(log),
     }
     return ReplayResult(summary, _table(log, twin, best, scenario.timing().tr_us / 1e6))
+
+
+def _within_one_repeat_mm(replayer: Replayer, log: ScannerLog, best: Explanation) -> list[float]:
+    """The best thresholds, widened to those for a count of one repeat more or fewer.
+
+    The range for one count can be very narrow, and a single repeat with another cause, such as a
+    late result, moves it past the true threshold.
+    """
+    ends_mm = list(best.range_mm)
+    for repeats in (max(log.repeats - 1, 0), log.repeats + 1):
+        search = RuleSearch(replayer, replace(log, repeats=repeats))
+        ends_mm += search.thresholds(best.settings).range_mm
+    return [min(ends_mm), max(ends_mm)]
 
 
 def _agreement(log: ScannerLog, decisions: Decisions) -> float | None:

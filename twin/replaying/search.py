@@ -92,8 +92,8 @@ class Explanation:
 class RuleSearch:
     """The search. It has a budget of TRs, so that a long log takes no longer than a short one."""
 
-    def __init__(self, replayer: Replayer) -> None:
-        self._replayer, self._log = replayer, replayer.log
+    def __init__(self, replayer: Replayer, log: ScannerLog) -> None:
+        self._replayer, self._log = replayer, log
         self._trs_played = 0
         self.is_complete = True
         """Whether every rule was tried."""

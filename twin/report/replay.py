@@ -23,25 +23,31 @@ def replay_page(replay: ReplayResult) -> Page:
     s = replay.summary
     agreement = "not logged" if s["agreement"] is None else _percent(s["agreement"])
     text = (
-        "Above, how far each logged estimate lies from the one before, by the "
-        f"{_score(s['explained_by'])}. Below, the TRs that repeated a shot."
+        "The upper panel shows how far each logged estimate lies from the one before, by the "
+        f"{_score(s['explained_by'])}. The lower one marks the TRs that repeated a shot."
     )
+    if late := s["late_results"]:
+        text += (
+            f" In the twin, {count(late, 'result')} came late. A train that does not wait for "
+            "one plays in an older FOV, and may be repeated after a step under the threshold."
+        )
+    scan_times = clock(s["scan_time_s"]), clock(s["scan_time_logged_s"])
     return Page(
         title=f"Replay of a log on {s['sequence']}",
         subtitle=s["log"],
-        verdict=replay_verdict(s),
+        verdict=_verdict(s),
         warnings=_warnings(s),
         headlines=[
             (agreement, "TRs with the same decision"),
-            (f"{s['repeats_logged']} and {s['repeats']}", "repeats of log and twin"),
-            (f"{clock(s['scan_time_logged_s'])} and {clock(s['scan_time_s'])}", "scan times"),
-            (_range(s["threshold_range_mm"]).replace(" mm", ""), "best thresholds, mm"),
+            (str(s["repeats"]), f"repeats in the twin; {s['repeats_logged']} in the log"),
+            (scan_times[0], f"scan time in the twin; {scan_times[1]} in the log"),
+            (_logs_threshold(s).replace(" mm", ""), "threshold inferred from the log, mm"),
         ],
         sections=[
             Section("TR by TR", text, Plot("replay", partial(_plot, replay))),
-            *_partings(replay.trs),
-            Section("Log and twin", table=replay_table(s)),
             Section("What explains the log", _rivals(s), table=_rules(s)),
+            *_differences(replay.trs),
+            Section("Log and twin", table=replay_table(s)),
             Section("Assumptions", bullets=s["assumptions"]),
             Section("Scenario", "Every key, as it was resolved.", code=s["scenario"]),
         ],
@@ -49,44 +55,67 @@ def replay_page(replay: ReplayResult) -> Page:
 
 
 def print_replay(s: Summary) -> None:
-    """Print the verdict and the comparison."""
-    say(replay_verdict(s), "bold")
+    """Print the verdict, the totals and the warnings."""
+    say(_verdict(s), "bold")
     table = replay_table(s)
     print_table(table.rows, table.header)
     say(_rivals(s))
     warn(_warnings(s))
-
-
-def replay_verdict(s: Summary) -> str:
-    """How the scenario did, and what explains the log."""
-    best = s["explained_by"]
-    rule = f"{_policy(best, s)} with the {_score(best)}"
-    thresholds = f"a threshold of {_range(best['threshold_range_mm'])}"
-    if s["agreement"] is None:
-        found = f"The log has {count(s['repeats_logged'], 'repeat')} and the twin {s['repeats']}."
-        if best["misses"]:
-            return f"{found} No rule gives that count; {rule} and {thresholds} comes nearest."
-        return f"{found} The log's count is met by {rule} and {thresholds}."
-    if not s["differing_trs"]:
-        found = f"The twin makes the log's decision in all {s['trs_logged']} TRs."
-    else:
-        found = f"The twin parts from the log in {count(s['differing_trs'], 'TR')}."
-    if best["misses"]:
-        left = count(best["misses"], "TR")
-        return f"{found} No rule explains it all; {rule} and {thresholds} leaves {left}."
-    return f"{found} The log is explained by {rule} and {thresholds}."
+    say(f"This rests on {count(len(s['assumptions']), 'assumption')}; see the report.", "dim")
 
 
 def replay_table(s: Summary) -> TextTable:
-    """The totals of both."""
+    """The totals of both. The log's rule is the one that explains it best."""
     times = (f"{s[key]:.10g} s" for key in ("scan_time_logged_s", "scan_time_s"))
-    rows = [
+    rows: list[tuple[object, ...]] = [
         ("TRs", s["trs_logged"], s["trs"]),
         ("Repeats", s["repeats_logged"], s["repeats"]),
         ("Scan time", *times),
-        ("Threshold", _range(s["threshold_range_mm"]), f"{s['threshold_mm']:g} mm"),
     ]
+    if _infers_a_rule(s):
+        best, own = s["explained_by"], s["scenario_rule"]
+        both = {
+            "Policy": (_policy(best, s), _policy(own, s)),
+            "Score": (_score(best), _score(own)),
+            "Threshold": (_logs_threshold(s), f"{s['threshold_mm']:g} mm"),
+        }
+        rows += [(name, f"{a}, inferred", b) for name, (a, b) in both.items() if a != b]
     return TextTable(rows, ("", "Log", "Twin"))
+
+
+def _infers_a_rule(s: Summary) -> bool:
+    """False if the best rule does no better than one that never repeats."""
+    return not 0 < s["repeats_logged"] <= s["explained_by"]["misses"]
+
+
+def _logs_range_mm(s: Summary) -> list[float]:
+    return list(s["threshold_within_one_repeat_mm"] or s["threshold_range_mm"])
+
+
+def _logs_threshold(s: Summary) -> str:
+    return _range(_logs_range_mm(s)) if _infers_a_rule(s) else "none"
+
+
+def _verdict(s: Summary) -> str:
+    """How the scenario did, and what explains the log."""
+    if s["agreement"] is None:
+        found = f"The log has {count(s['repeats_logged'], 'repeat')} and the twin {s['repeats']}."
+    elif s["differing_trs"]:
+        found = f"The twin and the log differ in {count(s['differing_trs'], 'TR')}."
+    else:
+        found = f"The twin and the log agree in all {s['trs_logged']} TRs."
+    if not _infers_a_rule(s):
+        return f"{found} No rule that was tried explains the log's repeats."
+    best = s["explained_by"]
+    rule = f"policy {_policy(best, s)}, with the {_score(best)}"
+    rule += f" and a threshold of {_logs_threshold(s)}"
+    if s["agreement"] is None:
+        if best["misses"] > 1:
+            return f"{found} No rule gives the log's count. The nearest is {rule}."
+        return f"{found} To within one repeat, the log's count follows from {rule}."
+    if best["misses"]:
+        return f"{found} All but {count(best['misses'], 'TR')} are explained by {rule}."
+    return f"{found} Every TR is explained by {rule}."
 
 
 def _warnings(s: Summary) -> list[str]:
@@ -101,16 +130,29 @@ def _warnings(s: Summary) -> list[str]:
         )
     elif not s["repeats_logged"]:
         found.append("The log has no repeat, so it gives only a lower limit for the threshold.")
+    elif 2 * s["explained_by"]["misses"] > s["repeats_logged"]:
+        found.append(
+            "Even the best rule fits poorly. Check that `reacquired` marks the TR that plays a "
+            "repeat, not the rejected one, and that each pose is against the first navigator, not "
+            "against the one before."
+        )
     if failed := s["failed_navigators"]:
         found.append(f"The log has no pose for {count(failed, 'navigator')}.")
-    if not s["tried_every_rule"]:
+    if not s["tried_every_rule"] and s["explained_by"]["misses"]:
         found.append("The search for other rules was cut short, so a better one may exist.")
+    elif not s["tried_every_rule"]:
+        found.append("The search for other rules was cut short, so more may do equally well.")
     return found
 
 
 def _rivals(s: Summary) -> str:
+    if not _infers_a_rule(s):
+        return "No policy, score or radius does better than one that never repeats."
     if s["agreement"] is None:
-        return "A count alone cannot tell policies, scores or radii apart."
+        return (
+            "A count alone cannot tell policies, scores or radii apart. The inferred threshold "
+            "allows for one repeat with another cause, such as a late result."
+        )
     rules = [s["explained_by"], *s["equally_good"]]
     names = {
         "policies": [rule["policy"] for rule in rules],
@@ -118,7 +160,7 @@ def _rivals(s: Summary) -> str:
         "radii": [f"{rule['radius_mm']:g} mm" for rule in rules],
     }
     doubts = [
-        f"the {what} {', '.join(dict.fromkeys(values))}"
+        f"the {what} ({', '.join(dict.fromkeys(values))})"
         for what, values in names.items()
         if len(set(values)) > 1
     ]
@@ -126,14 +168,20 @@ def _rivals(s: Summary) -> str:
         return "No other policy, score or radius that was tried does as well."
     return (
         f"{count(len(rules), 'rule')} do equally well, each at its own threshold. This log cannot "
-        f"tell apart {'; nor '.join(doubts)}."
+        f"tell apart {', nor '.join(doubts)}."
     )
 
 
 def _rules(s: Summary) -> TextTable:
-    rules = {"The scenario's": s["scenario_rule"]}
-    if s["explained_by"] != s["scenario_rule"]:
-        rules["The best"] = s["explained_by"]
+    own, best = s["scenario_rule"], s["explained_by"]
+    as_stated = own | {
+        "threshold_range_mm": [s["threshold_mm"]] * 2,
+        "repeats": s["repeats"],
+        "agreement": s["agreement"],
+    }
+    rules = {"The scenario": as_stated, "At its best threshold": own}
+    if best != own:
+        rules["The best rule"] = best
     rows = [
         (
             name,
@@ -145,13 +193,13 @@ def _rules(s: Summary) -> TextTable:
         )
         for name, rule in rules.items()
     ]
-    return TextTable(rows, ("Rule", "Policy", "Score", "Best thresholds", "Repeats", "Agreement"))
+    return TextTable(rows, ("", "Policy", "Score", "Threshold", "Repeats", "Agreement"))
 
 
-def _partings(trs: pd.DataFrame) -> list[Section]:
+def _differences(trs: pd.DataFrame) -> list[Section]:
     if "differs" not in trs or not trs["differs"].any():
         return []
-    parted = trs[trs["differs"] == 1]
+    differing = trs[trs["differs"] == 1]
     rows = [
         (
             row["tr"],
@@ -159,11 +207,11 @@ def _partings(trs: pd.DataFrame) -> list[Section]:
             "" if pd.isna(row["step_mm"]) else number(row["step_mm"]),
             *(_decision(row, side) for side in ("log", "twin")),
         )
-        for row in parted.head(_MOST_ROWS).to_dict("records")
+        for row in differing.head(_MOST_ROWS).to_dict("records")
     ]
     text = "TRs are counted from 0, and trs.csv has them all."
     header = ("TR", "Time, s", "Step, mm", "Log", "Twin")
-    return [Section("Where they part", text, table=TextTable(rows, header))]
+    return [Section("Where they differ", text, table=TextTable(rows, header))]
 
 
 def _decision(row: dict[Any, Any], side: str) -> str:
@@ -171,7 +219,7 @@ def _decision(row: dict[Any, Any], side: str) -> str:
     if pd.isna(flag):
         return "has ended"
     if not flag:
-        return "goes on"
+        return "no repeat"
     return "repeats" if last is None or pd.isna(last) else f"repeats TR {int(last)}"
 
 
@@ -181,39 +229,40 @@ def _plot(replay: ReplayResult) -> Figure:
     steps, rows = figure.subplots(2, sharex=True, height_ratios=(3, 1))
     steps_mm = trs["step_mm"].to_numpy(float)
     top_mm = 1.15 * max(np.nan_to_num(steps_mm).max(), s["threshold_mm"], 1e-3)
-    low_mm, high_mm = s["threshold_range_mm"]
     steps.vlines(trs["tr"], 0, steps_mm, color=GREY, lw=1)
     steps.plot(trs["tr"], steps_mm, ".", color=INK, label="step of the estimates")
-    steps.axhline(s["threshold_mm"], color=BLUE, ls="--", label="the scenario's threshold")
-    band = {"color": GREEN, "alpha": 0.35, "lw": 1.5, "label": "thresholds that agree best"}
-    steps.axhspan(low_mm, min(high_mm, top_mm), **band)
+    if _score(s["scenario_rule"]) == _score(s["explained_by"]):  # Else it is on another scale.
+        steps.axhline(s["threshold_mm"], color=BLUE, ls="--", label="the scenario's threshold")
+    if _infers_a_rule(s):
+        band = {"color": GREEN, "alpha": 0.35, "lw": 1.5, "label": "the inferred threshold"}
+        steps.axhspan(*np.minimum(_logs_range_mm(s), top_mm), **band)
     steps.set(ylabel="Step, mm", ylim=(0, top_mm))
 
     sides = {"log": ("Log", INK), "twin": ("Twin", BLUE), "best": ("Best rule", GREEN)}
     for height, (side, (_, colour)) in enumerate(sides.items()):
         if f"reacquired_{side}" not in trs:
-            rows.hlines(height, 0, s["trs_logged"] - 1, color=GREY, lw=1, ls=":")
+            rows.text(0, height, "does not say which TRs were repeats", va="center", color=INK)
             continue
         flags = trs[f"reacquired_{side}"].dropna()
         rows.hlines(height, 0, len(flags) - 1, color=GREY, lw=1)
         rows.vlines(flags.index[flags == 1], height - 0.33, height + 0.33, color=colour, lw=2.5)
-    parted = trs["tr"][trs["differs"] == 1] if "differs" in trs else ()
-    for panel in (steps, rows) if len(parted) else ():
-        spans, label = [(tr - 0.5, 1) for tr in parted], "log and twin part" * (panel is steps)
-        style = {"color": RED, "alpha": 0.25, "lw": 0, "zorder": 0, "label": label}
+    differing = trs["tr"][trs["differs"] == 1] if "differs" in trs else ()
+    for panel in (steps, rows) if len(differing) else ():
+        spans = [(tr - 0.5, 1) for tr in differing]
+        style = {"color": RED, "alpha": 0.25, "lw": 0, "zorder": 0, "label": "log and twin differ"}
         panel.broken_barh(spans, (0, 1), transform=panel.get_xaxis_transform(), **style)
     rows.set_yticks(range(3), [name for name, _ in sides.values()])
-    rows.set(xlabel="TR", ylim=(2.6, -0.6), xlim=(-1, len(trs)))
-    figure.legend(loc="outside upper center", ncols=4)
+    rows.set(xlabel="TR number", ylim=(2.6, -0.6), xlim=(-1, len(trs)))
+    figure.legend(*steps.get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure
 
 
 def _policy(rule: dict[str, Any], s: Summary) -> str:
     """With its cap, if that is not the scenario's."""
-    cap = None if rule["max_repeats"] == s["scenario_rule"]["max_repeats"] else rule["max_repeats"]
-    return f"policy {rule['policy']}" + (
-        "" if cap is None else f" (at most {count(cap, 'repeat')})"
-    )
+    cap = rule["max_repeats"]
+    if cap == s["scenario_rule"]["max_repeats"]:
+        return str(rule["policy"])
+    return f"{rule['policy']} (at most {count(cap, 'repeat')})"
 
 
 def _score(rule: dict[str, Any]) -> str:
@@ -226,7 +275,7 @@ def _range(range_mm: list[float]) -> str:
     for digits in range(2, 7):
         ends = np.ceil(low * 10**digits - 1e-9), np.floor(high * 10**digits + 1e-9)
         if ends[0] < ends[1]:
-            low, high = (end / 10**digits for end in ends)
+            low, high = (abs(end) / 10**digits for end in ends)  # The ceiling may be -0.
             break
     if high >= MOST_THRESHOLD_MM:
         return f"{low:g} mm or more"

@@ -153,8 +153,27 @@ def test_a_late_result_moves_the_repeat_by_one_tr(replay):
     six = np.outer(np.arange(90) >= 10, [2.0, 0, 0, 0, 0, 0])
     log = table(six, *imoco(six, 1)).drop(columns="shot")
     trs = replay(log.assign(latency_ms=np.where(log.index == 10, 400, 100))).trs
-    # The stale FOV also spoils the train that did not wait.
+    # The stale FOV also affects the train that did not wait.
     assert trs.query("reacquired_twin == 1")["tr"].tolist() == [11, 12]
+
+
+def test_one_repeat_of_another_cause_leaves_the_threshold_in_the_range_of_a_bare_count(replay):
+    shots, flags = imoco(six := head(), 0.45)
+    log = table(six, shots, flags).drop(columns=["reacquired", "shot"])  # One row too many.
+    found = replay(log)
+    s = found.summary
+    assert s["repeats_logged"] == sum(flags) + 1
+    assert s["threshold_range_mm"][1] < 0.45
+    low_mm, high_mm = s["threshold_within_one_repeat_mm"]
+    assert low_mm < 0.45 < high_mm
+    assert f"to {np.floor(100 * high_mm) / 100:g} mm" in found._repr_html_()
+
+
+def test_no_threshold_is_claimed_for_repeats_that_the_poses_do_not_explain(replay):
+    log = table(six := head(), *imoco(six, 0.45)).assign(**dict.fromkeys(NAMES, 0))
+    page = replay(log)._repr_html_()
+    assert "No rule that was tried explains" in page
+    assert "threshold" not in page.lower()
 
 
 def test_a_vnav_series_gives_its_repeats_by_its_length(tmp_path):
@@ -213,7 +232,7 @@ def test_a_runs_own_log_is_replayed(tmp_path, keys):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "message"),
+    ("damage", "message"),
     [
         (lambda log: log.assign(time_s=log["time_s"] / 2), "every 1.5 s.*another sequence"),
         (lambda log: log.assign(time_s=log["time_s"] * 1.1), "every 3.3 s.*another sequence"),
@@ -227,9 +246,9 @@ def test_a_runs_own_log_is_replayed(tmp_path, keys):
         (lambda log: log.assign(latency_s=0.3), "call it latency_ms"),
     ],
 )
-def test_a_log_that_does_not_fit_is_refused_with_its_cause(replay, spoil, message):
+def test_a_log_that_does_not_fit_is_refused_with_its_cause(replay, damage, message):
     with pytest.raises(ValueError, match=message):
-        replay(spoil(table(six := head(), *imoco(six, 0.45))))
+        replay(damage(table(six := head(), *imoco(six, 0.45))))
 
 
 def test_a_scenario_with_no_navigators_is_refused(replay):
