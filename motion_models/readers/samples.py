@@ -79,7 +79,11 @@ def to_ras(poses: Pose, axes: str | None) -> Pose:
 
 def axes_notes(axes: str | None) -> tuple[str, ...]:
     """The note for a file whose axes are not known."""
-    return () if axes else ("The file's x, y and z are assumed to point right, forward and up.",)
+    return (
+        ()
+        if axes
+        else ("The file's x, y and z are assumed to point right, anterior and superior.",)
+    )
 
 
 def from_angles(order: str, angles_rad: Floats, translations_mm: Floats) -> Pose:

@@ -114,7 +114,8 @@ def fit(
     found = cohort.fit(files, add_fast_motion)
     hashes = {str(path): sha256_of(path) for path in read}
     found.summary["inputs"] = by_folder(hashes, {file.path for file in files})
-    found.summary["files"] = str(named[0]) + f" and {len(named) - 1} more" * (len(named) > 1)
+    others = f" and {len(named) - 1} more" if len(named) > 1 else ""
+    found.summary["files"] = f"{named[0]}{others}"
     result = FittedPopulation(found.summary, found.people, read)
     if report is not None:
         result.save(report, force)

@@ -80,8 +80,8 @@ def traces_of(files: Sequence[MotionFile]) -> list[MotionFile]:
     }
     if not FEWEST_TRACES <= len(found) <= MOST_TRACES:
         raise InputError(
-            f"a population needs {FEWEST_TRACES} to {MOST_TRACES:,} traces, and "
-            f"{files[0].path} gives {len(found):,}; name a glob that matches one for each person. "
+            f"a population needs {FEWEST_TRACES} to {MOST_TRACES:,} traces, not {len(found):,}; "
+            "name a glob that matches one for each person. "
             "A single trace can be a scenario's `motion` as it is"
         )
     return list(found.values())
@@ -107,6 +107,7 @@ def fit(files: Sequence[MotionFile], add_fast_motion: bool = False) -> FitResult
     summary: dict[str, Any] = {
         **heading("fit"),
         "traces": len(files),
+        "traces_scanned": int((people["source"] == "measured").sum()),
         "interval_s": interval_s,
         "interval_range_s": [described["interval_s"].min(), described["interval_s"].max()],
         "duration_s": duration_s,

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from motion_models.synthetic.population import Population, Traits
+from motion_models.synthetic.population import Population
 from twin.fitting.cohort import SCAN_METRICS, FitResult
 from twin.report.console import count, millimetres, number, print_table, say, warn
 from twin.report.page import Page, Plot, Section, TextTable
@@ -22,8 +22,15 @@ _MEASURES = {
     "repeats": "Repeats",
     "residual_weighted_mm": "Weighted residual, mm",
 }
+_TRAITS = {
+    "unrest_mm": "Size of breathing and wander",
+    "jerks_per_min": "Rate of sudden movements",
+    "jerk_mm": "Size of a person's median jerk",
+    "drift_mm_per_min": "Speed of the steady drift",
+}
 _FEW_TRACES, _POOR = 15, 0.25
 _SCAN = "flair-7t under imoco"
+_SLOW_JERK_S = 2 * Population.model_fields["jerk_duration_s"].default
 
 Summary = dict[str, Any]
 
@@ -33,8 +40,10 @@ def fit_page(fit: FitResult) -> Page:
     s = fit.summary
     repeats, residuals = (_means(s, key) for key in SCAN_METRICS)
     text = (
-        "The share of people up to each value: the traces, and new people drawn from the "
-        f"population. Repeats and residual are those of {_SCAN}."
+        "Each curve is the share of people up to a value: among the traces, and among new people "
+        "drawn from the population. Where the curves lie together, the fit is good. A step is the "
+        f"imoco motion score between two poses. Repeats and residual are those of {_SCAN}. "
+        "Every axis in mm is logarithmic."
     )
     return Page(
         title=f"A population fitted to {count(s['traces'], 'trace')}",
@@ -42,61 +51,71 @@ def fit_page(fit: FitResult) -> Page:
         verdict=_verdict(s),
         warnings=_warnings(s),
         headlines=[
-            (f"{s['interval_s']:.3g} s", "between poses"),
-            (" and ".join(map(number, repeats)), "mean repeats, measured and fitted"),
-            (" and ".join(map(number, residuals)), "mean residual in mm, likewise"),
+            (millimetres(residuals[1]), f"mean residual; traces {millimetres(residuals[0])}"),
+            (f"{repeats[1]:.1f}", f"mean repeats; traces {repeats[0]:.1f}"),
+            (f"{s['interval_s']:.3g} s", "between the poses of a trace"),
         ],
         sections=[
             Section("Measured and fitted", text, Plot("fit", partial(_plot, fit.people))),
             Section(
-                "Over people",
-                "The 10th, 50th and 90th percentile, and the mean with its standard error.",
+                "Means over people",
+                "The population is no more certain than the traces, so their standard error is "
+                "also about that of the fitted mean.",
                 table=fit_table(s),
             ),
-            Section("What the traces cannot show", bullets=[*_unseen(s), *s["assumptions"]]),
             Section(
                 "The population",
-                "Each trait is log-normal over people. Rate and size of jerks can stand in for "
-                "each other, so each alone is less certain than the motion that they give.",
+                "Each trait is log-normal over people. More jerks and larger jerks look much "
+                "alike in a trace, so each is less certain than the motion that they give.",
                 table=_traits(s),
-                code=fit.scenario_text(),
             ),
+            Section("Assumptions", bullets=_assumptions(s)),
+            Section("Scenario", "The population with every key.", code=fit.scenario_text()),
         ],
     )
 
 
 def print_fit(s: Summary) -> None:
-    """Print the verdict and the comparison."""
+    """Print the verdict, the means and the warnings."""
     say(_verdict(s), "bold")
     table = fit_table(s)
     print_table(table.rows, table.header)
     warn(_warnings(s))
-    for sentence in _unseen(s):
-        say(sentence, "dim")
+    say(f"This rests on {count(len(_assumptions(s)), 'assumption')}; see the report.", "dim")
 
 
 def fit_table(s: Summary) -> TextTable:
-    """Each measure over people, for the traces and for the population."""
+    """Each measure's mean over people, for the traces and for the population."""
     rows = []
     for key, label in _MEASURES.items():
-        both = s["measured"][key], s["fitted"][key]
-        spreads = (" / ".join(number(f[p]) for p in ("p10", "median", "p90")) for f in both)
-        means = (f"{number(f['mean'])} ± {f['standard_error']:.2g}" for f in both)
-        rows.append((label, *spreads, *means))
-    return TextTable(rows, ("", "Measured", "Fitted", "Measured mean", "Fitted mean"))
+        values = (*_means(s, key), s["measured"][key]["standard_error"])
+        measured, fitted, error = (f"{v:.1f}" if key == "repeats" else f"{v:.3f}" for v in values)
+        rows.append((label, f"{measured} ± {error}", fitted))
+    return TextTable(rows, ("Mean over people", "Measured ± standard error", "Fitted"))
 
 
 def _means(s: Summary, key: str) -> tuple[float, float]:
+    """The measured mean and the fitted one."""
     return s["measured"][key]["mean"], s["fitted"][key]["mean"]
 
 
 def _verdict(s: Summary) -> str:
     repeats, residuals = (_means(s, key) for key in SCAN_METRICS)
-    return (
-        f"In {_SCAN}, the population has {number(repeats[1])} repeats and a weighted residual of "
-        f"{millimetres(residuals[1])} on average. The {s['traces']} traces have "
-        f"{number(repeats[0])} and {millimetres(residuals[0])}."
+    traces = f"The {s['traces']:,} traces"
+    if s["traces_scanned"] < s["traces"]:
+        traces = f"{s['traces_scanned']} of the {s['traces']:,} traces were scanned, and"
+    verdict = (
+        f"In {_SCAN}, the population leaves a weighted residual of {millimetres(residuals[1])} "
+        f"with {repeats[1]:.1f} repeats, on average. {traces} leave {millimetres(residuals[0])} "
+        f"with {repeats[0]:.1f}."
     )
+    if s["add_fast_motion"] and not _shows_jerks(s):
+        verdict += " The two need not agree, since the population also has faster motion."
+    return verdict
+
+
+def _shows_jerks(s: Summary) -> bool:
+    return "jerk_duration_s" in s["fitted_keys"]
 
 
 def _warnings(s: Summary) -> list[str]:
@@ -106,16 +125,22 @@ def _warnings(s: Summary) -> list[str]:
             f"{s['traces']} people show little of how people differ. The spreads are largely "
             "assumed, and the restless few, who cause most repeats, may be missing."
         )
-    for key in () if s["add_fast_motion"] else SCAN_METRICS:
-        measured, fitted = _means(s, key)
-        least = 0.5 if key == "repeats" else 0
-        if abs(fitted - measured) > max(
-            _POOR * measured, 2 * s["fitted"][key]["standard_error"], least
-        ):
-            found.append(
-                f"The population's mean {key} is more than {_POOR:.0%} from the traces'. These "
-                "people do not move as the model does, so prefer the traces themselves as `motion`."
-            )
+    if not s["add_fast_motion"] or _shows_jerks(s):
+        for key, name, least in zip(SCAN_METRICS, ("repeats", "residual"), (0.5, 0), strict=True):
+            measured, fitted = _means(s, key)
+            allowed = max(_POOR * measured, 2 * s["fitted"][key]["standard_error"], least)
+            if abs(fitted - measured) > allowed:
+                found.append(
+                    f"Population and traces differ by more than {_POOR:.0%} in their mean {name}. "
+                    "These people do not move as the model does, so prefer the traces themselves "
+                    "as `motion`."
+                )
+    if (jerk_s := s["motion"]["jerk_duration_s"]) >= _SLOW_JERK_S and not _shows_jerks(s):
+        found.append(
+            f"Like the traces, the population takes {jerk_s:g} s for a jerk. Real heads move "
+            "faster, so its residual within a train, and what a camera gains, are too low. "
+            "--add-fast-motion gives it the presets' assumed timing."
+        )
     if noisy := s["noisy_traces"]:
         found.append(
             f"In {count(noisy, 'trace')} the fast motion looks like tracker noise, and was fitted "
@@ -130,40 +155,34 @@ def _warnings(s: Summary) -> list[str]:
     return found
 
 
-def _unseen(s: Summary) -> list[str]:
+def _assumptions(s: Summary) -> list[str]:
     motion, interval_s = s["motion"], s["interval_s"]
-    found = [
-        f"With a pose every {interval_s:.3g} s, the traces cannot show motion faster than "
-        f"{1 / (2 * interval_s):.3g} Hz, nor a movement that is undone between two poses."
-    ]
     jerks = f"jerks take {motion['jerk_duration_s']:g} s"
-    if "jerk_duration_s" in s["fitted_keys"]:
-        found.append(f"That is fast enough to show that {jerks}, to within a factor of two.")
+    if _shows_jerks(s):
+        timing = f"That rate is high enough to show that {jerks}, to within a factor of two."
     elif s["add_fast_motion"]:
-        found.append(
-            f"The population has such motion too, with the presets' assumed timing: {jerks}. So "
-            "it leaves more residual than the traces do."
-        )
+        timing = f"The population has such motion too, with the presets' assumed timing: {jerks}."
     elif s["between_samples"] == "jerk":
-        found.append(f"The traces were played with each step made at once, and so {jerks}.")
+        timing = f"The traces were played with each step made at once, and so {jerks}."
     else:
-        found.append(
-            f"The population moves as smoothly as the traces are played: {jerks}. Real heads move "
-            "faster, so its residual within a train, and what a camera gains, are too low. "
-            "--add-fast-motion restores that motion with the presets' assumed timing."
-        )
-    fixed = {"kind", "fitted_to", "scale", "wander_share", *s["fitted_keys"]}
-    assumed = ", ".join(key for key in motion if key not in fixed)
-    return [*found, f"These keys are assumed and not fitted: {assumed}."]
+        timing = f"The population moves as smoothly as the traces are played: {jerks}."
+    not_assumed = {"kind", "fitted_to", "scale", "wander_share", *s["fitted_keys"]}
+    assumed = ", ".join(key for key in motion if key not in not_assumed)
+    return [
+        f"With a pose every {interval_s:.3g} s, the traces cannot show motion faster than "
+        f"{1 / (2 * interval_s):.3g} Hz, nor a movement that is undone between two poses. {timing}",
+        f"These keys are assumed and not fitted: {assumed}.",
+        *s["assumptions"],
+    ]
 
 
 def _traits(s: Summary) -> TextTable:
     traits = Population.model_validate(s["motion"]).traits()
     rows = [
-        (name, *(number(trait.at(z)) for z in (-1.2816, 0, 1.2816)))
-        for name, trait in zip(Traits._fields, traits, strict=True)
+        (name, _TRAITS[name], *(number(trait.at(z)) for z in (-1.2816, 0, 1.2816)))
+        for name, trait in traits._asdict().items()
     ]
-    return TextTable(rows, ("Trait", "10th percentile", "Median", "90th percentile"))
+    return TextTable(rows, ("Trait", "Meaning", "10th percentile", "Median", "90th percentile"))
 
 
 def _plot(people: pd.DataFrame) -> Figure:
@@ -173,15 +192,16 @@ def _plot(people: pd.DataFrame) -> Figure:
         for source, colour in (("measured", INK), ("fitted", BLUE)):
             values = people.loc[people["source"] == source, key].to_numpy(float)
             shown = values if key == "repeats" else np.maximum(values, 1e-3)
-            panel.ecdf(shown, color=colour, label=source * (panel is panels[0, 0]))
+            panel.ecdf(shown, color=colour, label=source)
         if key != "repeats":
             panel.set_xscale("log")
-            is_wide = np.ptp(np.log10(panel.get_xlim())) > 1.5
-            panel.xaxis.set_major_locator(LogLocator(subs=(1,) if is_wide else (1, 2, 5)))
+            decades = np.ptp(np.log10(panel.get_xlim()))
+            subs = (1, 2, 5) if decades < 1.5 else (1, 3) if decades < 3 else (1,)
+            panel.xaxis.set_major_locator(LogLocator(subs=subs, numticks=20))
             panel.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
             panel.xaxis.set_minor_formatter(NullFormatter())
         panel.set(xlabel=label, ylim=(0, 1.02))
     for panel in panels[:, 0]:
         panel.set_ylabel("Share of people")
-    figure.legend(loc="outside upper center", ncols=2)
+    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure

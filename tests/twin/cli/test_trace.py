@@ -98,7 +98,11 @@ def test_a_glob_gives_one_result_for_each_match(folder):
     arguments = FSL.replace("run.par", "*.par")
     traces = json.loads(run(f"{arguments} --json"))["traces"]
     assert [(t["file"], t["step_mm"]["max"]) for t in traces] == [("run.par", 2), ("still.par", 0)]
-    assert run(arguments).count("Read as fsl") == 2
+    rows = [line.split() for line in run(arguments).splitlines() if ".par " in line]
+    assert rows == [
+        ["10", "5", "0", "1.250", "2.000", "run.par"],
+        ["5", "5", "0", "0.000", "0.000", "still.par"],
+    ]
     with pytest.raises(INPUT_ERRORS, match="is a glob"):
         run(f"{arguments} --out a.csv")
     with pytest.raises(INPUT_ERRORS, match="no file matches"):
@@ -118,5 +122,5 @@ def test_a_stretch_by_the_clock_and_a_trackers_noise_reach_the_output(folder):
     arguments = "cam.csv --column time_clock=t --start-clock 09:30:02 --end-s 8"
     summary = json.loads(run(f"{arguments} --json"))
     assert (summary["samples"], summary["start_clock"]) == (301, "09:30:02.000")
-    assert run(arguments).count("looks like tracker noise") == 1
+    assert run(arguments).count("warning: The fast motion looks like tracker noise") == 1
     assert "tracker noise" not in run(f"{arguments} --smoothing-s 0.2")

@@ -37,7 +37,9 @@ def few_scans(monkeypatch):
 
 def test_a_fit_to_synthetic_people_recovers_their_parameters(tmp_path, few_scans):
     """With 150 people, a median's own standard error is about 6%, and a sigma's about 0.06."""
-    motion = twin.fit(write_people(tmp_path, 150, 1), add_fast_motion=True).motion
+    fit = twin.fit(write_people(tmp_path, 150, 1), add_fast_motion=True)
+    motion = fit.motion
+    assert "5 of the 150 traces were scanned" in fit._repr_html_()
     for name, trait in TRUTH.items():
         assert motion[name]["median"] == pytest.approx(trait["median"], rel=0.2), name
         for side in ("sigma_below", "sigma_above"):
@@ -66,6 +68,7 @@ def test_the_command_writes_a_scenario_to_edit_and_a_report(tmp_path, few_scans,
     page = report.read_text(encoding="utf-8")
     assert "cannot show motion faster than 0.25 Hz" in page
     assert "4 people show little of how people differ" in page
+    assert "the population takes 2 s for a jerk" in page
     report.unlink()
     CliRunner().invoke(app, ["report", str(report.parent)])
     assert report.read_text(encoding="utf-8") == page

@@ -42,7 +42,7 @@ def _plot(motion: MotionFile) -> Figure:
     labels = (
         "Translation, mm",
         "Rotation, degrees",
-        "Step, mm",
+        "Step, mm\n(imoco score)",
         "Speed, mm/s",
         "Framewise\ndisplacement, mm",
     )

@@ -1,13 +1,15 @@
 """The metrics of a motion file, as JSON and in the terminal."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import twin
 from motion_models.file import NOISE_NOTE, MotionFile
+from motion_models.scores import RADIUS_MM
 from motion_models.statistics import metrics_of
-from twin.report.console import print_table, say
+from twin.report.console import count, print_table, say, warn
 from twin.storage.migrations import FORMAT
 
 _MEASURES = {
@@ -17,8 +19,13 @@ _MEASURES = {
     "framewise_displacement_mm": "Framewise displacement, mm",
     "from_start_mm": "Distance from the start, mm",
 }
-AXES = ("right", "forward", "up", "nose up", "crown right", "nose left")
+AXES = ("right", "anterior", "superior", "nose up", "crown right", "nose left")
 """What a positive value of each of the six parameters means."""
+_SMOOTH_IT = "A scan would play it as motion; --smoothing-s averages it out."
+_STEP = (
+    "A step is the imoco motion score between two poses: their translation, plus their rotation on "
+    f"a sphere of radius {RADIUS_MM:g} mm."
+)
 
 
 def summarise_trace(motion: MotionFile) -> dict[str, Any]:
@@ -49,11 +56,36 @@ def print_trace(summary: Mapping[str, Any], written: Sequence[Path]) -> None:
 
 
 def print_traces(cohort: Mapping[str, Any]) -> None:
-    """Print the summary of each match of a glob."""
-    for summary in cohort["traces"]:
-        _print_summary(summary)
-        say("")
-    say(f"Files read: {len(cohort['traces'])}. Name one of them to plot or convert it.", "dim")
+    """Print a row for each match of a glob, and the assumptions that they all share."""
+    traces = cohort["traces"]
+    folder = os.path.commonpath([Path(summary["file"]).parent for summary in traces])
+    formats = " and ".join(dict.fromkeys(summary["file_format"] for summary in traces))
+    say(f"Read as {formats}: {count(len(traces), 'trace')} in {folder or '.'}", "bold")
+    names = [os.path.relpath(summary["file"], folder or ".") for summary in traces]
+    print_table(
+        ([*_cohort_row(summary), name] for name, summary in zip(names, traces, strict=True)),
+        (
+            "Length,\ns",
+            "Interval,\ns",
+            "Drop-\nouts",
+            "Median\nstep, mm",
+            "Largest\nstep, mm",
+            "File",
+        ),
+    )
+    if noisy := [name for name, s in zip(names, traces, strict=True) if s["tracker_noise_mm"]]:
+        warn([f"In {', '.join(noisy)} the fast motion looks like tracker noise. {_SMOOTH_IT}"])
+    say(_STEP, "dim")
+    for sentence in traces[0]["assumptions"]:
+        if sentence != NOISE_NOTE and all(sentence in s["assumptions"] for s in traces):
+            say(sentence, "dim")
+    say("Name one file to see all its measures and assumptions, or to plot or convert it.", "dim")
+
+
+def _cohort_row(summary: Mapping[str, Any]) -> list[str]:
+    steps_mm = summary["step_mm"]
+    timing = f"{summary['duration_s']:.5g}", f"{summary['interval_s']:.4g}", summary["dropouts"]
+    return [*timing, f"{steps_mm['median']:.3f}", f"{steps_mm['max']:.3f}"]
 
 
 def _print_summary(summary: Mapping[str, Any]) -> None:
@@ -82,12 +114,12 @@ def _print_summary(summary: Mapping[str, Any]) -> None:
     if (percent := summary["steps_in_5_s_over_1_mm_percent"]) is not None:
         say(f"{percent:.1f}% of the steps in 5 s are over 1 mm.")
     if noise_mm := summary["tracker_noise_mm"]:
-        say(
+        note = (
             f"The fast motion looks like tracker noise: steps of about {noise_mm:.2g} mm that "
-            "change direction from sample to sample, as a head's do not. A scan would play them as "
-            "motion; --smoothing-s averages them out.",
-            "yellow",
+            "change direction from sample to sample, as a head's do not."
         )
+        warn([f"{note} {_SMOOTH_IT}"])
+    say(_STEP, "dim")
     for sentence in summary["assumptions"]:
         if sentence != NOISE_NOTE:
             say(sentence, "dim")
