@@ -32,7 +32,9 @@ SHORTEST_S, LONGEST_INTERVAL_S = 60, 10
 PEOPLE, POPULATION = "people.csv", "population.yaml"
 SCAN_METRICS = ("repeats", "residual_weighted_mm")
 _PHASES, _DRAWS = 8, 320
-_JERK_DURATIONS_S = (0.2, 0.4, 0.8, 1.6)
+JERK_DURATIONS_S = (0.2, 0.4, 0.8, 1.6)
+_CLEARLY_BETTER = 3.84
+"""The 95th percentile of χ² with one degree of freedom."""
 _DRAWN, _MOST_SCANNED = 400, 200
 
 
@@ -170,9 +172,19 @@ def _fitted_keys(
         return estimate(cohort, people)[1]
 
     if shows_jerks:
-        timing = {"jerk_duration_s": min(_JERK_DURATIONS_S, key=misfit)}
+        timing = _jerk_timing({duration_s: misfit(duration_s) for duration_s in JERK_DURATIONS_S})
     theta, _ = estimate(cohort, SyntheticPeople(Population(**timing), lags, seen, _DRAWS))
     return keys_of(theta) | timing
+
+
+def _jerk_timing(misfits: dict[float, float]) -> dict[str, float]:
+    """The duration that fits best, unless the presets' fits about as well.
+
+    The sums of squares for 0.2 to 0.8 s usually differ by no more than their noise.
+    """
+    best_s = min(misfits, key=misfits.__getitem__)
+    gain = misfits[Population().jerk_duration_s] - misfits[best_s]
+    return {"jerk_duration_s": best_s} if gain > _CLEARLY_BETTER else {}
 
 
 def _measured_moments(file: MotionFile, lags: Lags) -> Floats:

@@ -8,8 +8,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from motion_models.recording import CAMERA_INTERVAL_S
 from motion_models.synthetic.population import Population
-from twin.fitting.cohort import SCAN_METRICS, FitResult
+from twin.fitting.cohort import JERK_DURATIONS_S, SCAN_METRICS, FitResult
 from twin.report.console import count, millimetres, number, print_table, say, warn
 from twin.report.page import Page, Plot, Section, TextTable
 from twin.report.plots import BLUE, INK, new_figure
@@ -115,7 +116,7 @@ def _verdict(s: Summary) -> str:
 
 
 def _shows_jerks(s: Summary) -> bool:
-    return "jerk_duration_s" in s["fitted_keys"]
+    return bool(s["interval_range_s"][1] <= 1.01 * CAMERA_INTERVAL_S)
 
 
 def _warnings(s: Summary) -> list[str]:
@@ -158,8 +159,11 @@ def _warnings(s: Summary) -> list[str]:
 def _assumptions(s: Summary) -> list[str]:
     motion, interval_s = s["motion"], s["interval_s"]
     jerks = f"jerks take {motion['jerk_duration_s']:g} s"
-    if _shows_jerks(s):
-        timing = f"That rate is high enough to show that {jerks}, to within a factor of two."
+    tried = f"Of the durations {', '.join(map(str, JERK_DURATIONS_S))} s"
+    if "jerk_duration_s" in s["fitted_keys"]:
+        timing = f"{tried}, the traces fit best if {jerks}."
+    elif _shows_jerks(s):
+        timing = f"{tried}, none fits clearly better than the presets' assumption that {jerks}."
     elif s["add_fast_motion"]:
         timing = f"The population has such motion too, with the presets' assumed timing: {jerks}."
     elif s["between_samples"] == "jerk":

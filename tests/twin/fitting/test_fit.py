@@ -9,6 +9,7 @@ import twin
 from motion_models.poses import to_euler
 from motion_models.synthetic.population import Population
 from twin.cli.app import app
+from twin.fitting import cohort
 
 TRUTH = {
     "unrest_mm": {"median": 0.15, "sigma_below": 0.3, "sigma_above": 0.6},
@@ -53,6 +54,15 @@ def test_a_population_gives_the_repeats_and_residual_of_its_real_traces(data):
     s = twin.fit(half, interval_s=2.02).summary
     for key in ("repeats", "residual_weighted_mm"):
         assert s["fitted"][key]["mean"] == pytest.approx(s["measured"][key]["mean"], rel=0.25)
+
+
+@pytest.mark.parametrize(
+    ("misfits", "timing"),
+    [((7.5, 7.9, 7.4, 9.2), {}), ((22.1, 17.5, 10.7, 4.7), {"jerk_duration_s": 1.6})],
+)
+def test_a_jerks_duration_is_fitted_only_where_the_traces_show_it(misfits, timing):
+    """The sums of squares are those of 20 people at 10 Hz, whose jerks took 0.2 s and 1.6 s."""
+    assert cohort._jerk_timing(dict(zip(cohort.JERK_DURATIONS_S, misfits, strict=True))) == timing
 
 
 def test_the_command_writes_a_scenario_to_edit_and_a_report(tmp_path, few_scans, monkeypatch):
