@@ -123,10 +123,9 @@ def _brain(t1: Image, head: Mask) -> Mask:
 
     for level in _LEVELS:
         parenchyma = head & (t1 > level * white) & (t1 < 1.25 * white)
-        clearance_mm = _COARSE_MM * ndimage.distance_transform_edt(parenchyma)
         may_be_stripped, defaced = has_no_neck and level == _LEVELS[0], []
         for bridge_mm in _BRIDGES_MM:
-            parts, count = ndimage.label(clearance_mm > bridge_mm)
+            parts, count = ndimage.label(~grown(~parenchyma, bridge_mm / _COARSE_MM))
             sizes = np.bincount(parts[deep], minlength=count + 1)
             sizes[0] = 0
             core = (sizes > 0.2 * sizes.max())[parts]

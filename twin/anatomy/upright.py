@@ -39,8 +39,19 @@ Channels = Callable[[Image], Iterable[NDArray[Any]]]
 
 
 def grown(mask: Mask, reach: float) -> Mask:
-    """Dilated by a ball of this many voxels."""
-    return np.asarray(ndimage.distance_transform_edt(~mask) <= reach) if mask.any() else mask
+    """Dilated by a ball of this many voxels.
+
+    A squared distance is a sum over the axes, so its least value is found one axis at a time.
+    Looking no further than `reach` is much quicker than scipy's whole distance transform.
+    """
+    squares = np.where(mask, np.uint16(0), np.uint16(reach**2 + 1))
+    for axis in range(3):
+        least = np.moveaxis(squares, axis, 0)
+        before = least.copy("K")
+        for step in range(1, int(reach) + 1):
+            np.minimum(least[step:], before[:-step] + step**2, out=least[step:])
+            np.minimum(least[:-step], before[step:] + step**2, out=least[:-step])
+    return squares <= int(reach**2)
 
 
 def closed(mask: Mask, reach: float) -> Mask:

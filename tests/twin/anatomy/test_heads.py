@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from twin.anatomy.grid import Grid, smooth_noise
 from twin.anatomy.head import TISSUES, Head
 from twin.anatomy.procedural import procedural_head
 from twin.anatomy.settings import COLIN27_FILE, KINDS
 from twin.anatomy.t1_head import tissue_fractions
+from twin.anatomy.upright import grown
 from twin.anatomy.variation import varied_head
 
 
@@ -73,3 +75,9 @@ def test_a_varied_head_is_seeded_and_of_a_like_size():
 def test_smooth_noise_has_unit_variance():
     grid = Grid.spanning([-100] * 3, [100] * 3, 4)
     assert smooth_noise(grid, 6, np.random.default_rng(0)).std() == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("reach", [0.01, 1, 1.5, 2, 3.5, 4.51, 8])
+def test_a_mask_grows_as_far_as_scipys_distance_transform_says(reach):
+    mask = np.random.default_rng(0).random((30, 24, 7)) < 0.001
+    assert np.array_equal(grown(mask, reach), ndimage.distance_transform_edt(~mask) <= reach)
