@@ -143,7 +143,8 @@ def write_correction_report(summary: dict[str, Any], folder: Path) -> None:
             Section(
                 "Motion",
                 "Each row's pose relative to the central row. The network's own estimate only"
-                " starts the search, and drifts even on a still scan. Shaded rows are flagged.",
+                " starts the search, and drifts even on a still scan. Shaded rows are flagged for"
+                " reacquisition: they are over the dashed threshold, or their pose is unknown.",
                 Plot("motion", lambda: _plot_motion(motion, summary["threshold_mm"])),
             ),
             Section("Metrics", table=TextTable(_rows(summary))),

@@ -91,7 +91,7 @@ class SinglePrecisionMuon(torch.optim.Muon):
     """
 
     @torch.no_grad()
-    def step(self, closure: None = None) -> None:
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
         (group,) = self.param_groups
         rate, momentum, (a, b, c) = group["lr"], group["momentum"], group["ns_coefficients"]
         for weights in group["params"]:

@@ -69,10 +69,11 @@ def test_a_better_design_that_keeps_a_limit_only_just_is_reported_as_such(quick,
     assert "by less than a standard error" in page
 
 
-def test_no_design_that_met_every_subject_beats_the_winner(quick, monkeypatch):
+@pytest.mark.parametrize("subjects", [2, 10])
+def test_no_neighbour_in_the_report_is_clearly_better_than_the_winner(quick, monkeypatch, subjects):
     """The search is cut short, so the report's neighbours are the first to be tried."""
     monkeypatch.setattr(optimisation, "search", lambda *_: None)
-    keys = quick | {"policy": "none", "subjects": 2}
+    keys = quick | {"policy": "none", "subjects": subjects}
     found = twin.optimise(keys, {"policy": ["none", "update"]}, confirm=1, jobs=0).summary
     assert found["best"] == {"policy": "update"}
 

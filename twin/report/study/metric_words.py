@@ -34,6 +34,12 @@ def statistic_text(statistic: str, unit: bool = False) -> str:
     return f"{text}, {_unit(statistic).strip()}" if unit and _unit(statistic) else text
 
 
-def statistic_value(statistic: str, value: float | None, sign: str = "") -> str:
+def statistic_title(statistic: str) -> str:
+    """Its name and unit, for an axis or a column."""
+    text = statistic_text(statistic, unit=True)
+    return text[0].upper() + text[1:]
+
+
+def statistic_value(statistic: str, value: float | None) -> str:
     """A value of it, with its unit."""
-    return "none" if value is None else number(value, sign) + _unit(statistic)
+    return "none" if value is None else number(value) + _unit(statistic)

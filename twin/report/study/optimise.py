@@ -12,7 +12,7 @@ from motion_models.poses import Floats
 from twin.report.console import clock, count, number, print_table
 from twin.report.page import Page, Plot, Section, TextTable
 from twin.report.plots import BLUE, GREY, INK, ORANGE, RED, SKY, new_figure
-from twin.report.study.metric_words import statistic_text, statistic_value
+from twin.report.study.metric_words import statistic_text, statistic_title, statistic_value
 from twin.report.study.page import metric_sections, small_print
 from twin.report.study.plots import LABELS, log_if_wide, mark_misfits, name_ticks
 from twin.report.study.text import (
@@ -55,6 +55,7 @@ _MARGIN = (
     "A design that keeps a limit only just, by less than a standard error, would often break it on "
     "other subjects. It is chosen only if no design keeps the limits by more. "
 )
+_BRIEF = {words: name for name, words in _CHOICES.items() if words.startswith(f"{name}: ")}
 _DOTS = {
     "no": ("breaks a limit", GREY),
     "only just": ("keeps them only just", SKY),
@@ -106,6 +107,9 @@ def _gain(s: Summary) -> str:
         return f"{text}; the two cannot be told apart."
     if start > 0 and round(100 * (best - start) / start):
         text += f": {abs(best - start) / start:.0%} {'less' if best < start else 'more'}"
+    is_worse = best > start if s["direction"] == "minimise" else best < start
+    if is_worse and not all(limit["start_met"] for limit in confirmed["limits"]):
+        text += ", but the start breaks a limit"
     return f"{text}."
 
 
@@ -121,7 +125,7 @@ def _limits(s: Summary) -> str:
         elif limit["sure"]:
             sentences.append(f"It keeps {limit['limit']}, with 95% confidence: {has}.")
         else:
-            doubt = "these subjects cannot bound it"
+            doubt = "they give it no 95% bound"
             if limit["bound"] is not None:
                 doubt = f"its 95% bound is {statistic_value(name, limit['bound'])}"
             sentences.append(f"It keeps {limit['limit']} in these subjects: {has}, but {doubt}.")
@@ -223,7 +227,9 @@ def print_optimise(s: Summary) -> None:
     """The summary in the terminal."""
     print_verdict(s)
     table = design_table(s)
-    print_table([row[:3] for row in table.rows], table.header[:3])
+    # What a policy does is left to the report, so that each setting has one line.
+    rows = [[row[0], *(_BRIEF.get(str(text), text) for text in row[1:3])] for row in table.rows]
+    print_table(rows, table.header[:3])
     print_overview(s)
     print_assumptions(s)
 
@@ -243,8 +249,9 @@ def optimise_page(s: Summary) -> Page:
     ]
     headlines.append((f"{s['scans']:,}", f"scans, of {count(len(s['designs']), 'design')}"))
     front = (
-        "Each dot is a design, by its means over the search's subjects. Those of small dots are "
-        "estimated from the first few subjects. Nothing on the front is beaten in both metrics."
+        "Each dot is a design, by its means over the search's subjects, which differ from those "
+        "over the fresh ones above. Small dots are estimated from the first few subjects, and may "
+        "be far off. Nothing on the front is beaten in both metrics."
     )
     matter = (
         "Each panel changes one setting of the chosen design, on the search's subjects. A flat "
@@ -258,13 +265,11 @@ def optimise_page(s: Summary) -> Page:
         *_limit_sections(s),
         *metric_sections(s),
         Section("Overhead against residual", front, Plot("front", partial(_plot_front, s))),
-        Section("How it was found", _method(s), table=_leaders(s)),
-        *small_print(s),
     ]
     if s["settings"]:
         plot = Plot("settings", partial(_plot_settings, s))
-        place = next(n for n, section in enumerate(sections) if section.plot) + 1
-        sections.insert(place, Section("Which settings matter", matter, plot, table=_reverted(s)))
+        sections.append(Section("Which settings matter", matter, plot, table=_reverted(s)))
+    sections += [Section("How it was found", _method(s), table=_leaders(s)), *small_print(s)]
     title = f"twin optimise: {Path(s['name']).name}"
     return Page(title, s["verdict"], sections, s["description"], s["warnings"], headlines)
 
@@ -291,8 +296,9 @@ def _method(s: Summary) -> str:
     misfits = len(s["designs"]) - len(played)
     text = (
         f"Of {count(search['space'], 'design')}, {len(played):,} were scanned"
-        f"{f', and {misfits:,} more did not fit' if misfits else ''}. The best went on to meet "
-        f"all {count(len(search['subjects']), 'subject')}, in {count(search['scans'], 'scan')}. "
+        f"{f', and {misfits:,} more did not fit' if misfits else ''}. The most promising met "
+        f"all {count(len(search['subjects']), 'subject')}. That took "
+        f"{count(search['scans'], 'scan')}. "
     )
     if search["surrogate"]:
         text += (
@@ -302,8 +308,6 @@ def _method(s: Summary) -> str:
         )
     elif search["why_no_surrogate"]:
         text += f"The search used the real registration: {search['why_no_surrogate']}. "
-    if s["limits"]:
-        text += _MARGIN
     return text + "These designs led, and designs.csv has all."
 
 
@@ -320,7 +324,7 @@ def _leaders(s: Summary) -> TextTable:
         for design in designs
     ]
     header = [_SETTINGS[key][0].split(" (")[0] if key in _SETTINGS else key for key in keys]
-    header += [statistic_text(name, unit=True) for name in names]
+    header += list(map(statistic_title, names))
     return TextTable(rows, [*header, "Subjects", "Limits kept" if s["limits"] else ""])
 
 
@@ -410,13 +414,13 @@ def _plot_settings(s: Summary) -> Figure:
         legend["chosen"] = axes.plot(x[place], y[place], "*", color=RED, ms=14, mec="white")[0]
         axes.set(xlabel=key)
         if not is_numeric:
-            name_ticks(axes.xaxis, values, rotation=30, ha="right")
+            name_ticks(axes.xaxis, values)
             axes.set_xlim(-0.5, len(values) - 0.5)
     for axes in panels[len(settings) :]:
         axes.remove()
     log_if_wide(panels[0], "y", np.array(every))
     scale = " (logarithmic)" if panels[0].get_yscale() == "log" else ""
     panels[0].set_ylabel("")
-    figure.supylabel(statistic_text(objective, unit=True) + scale, size=10)
+    figure.supylabel(statistic_title(objective) + scale, size=10)
     figure.legend(legend.values(), legend, loc="outside upper center", ncols=5)
     return figure

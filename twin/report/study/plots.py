@@ -12,8 +12,18 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from motion_models.poses import Floats
 from twin.report.console import number
-from twin.report.plots import BLUE, COLOURS, GREY, INK, ORANGE, new_figure
-from twin.report.study.text import Cell, Summary, mean_of, name_of, point_of, value_text
+from twin.report.plots import BLUE, COLOURS, GREY, INK, ORANGE, RED, new_figure
+from twin.report.study.text import (
+    Cell,
+    Summary,
+    has_arms,
+    mean_of,
+    ms,
+    name_of,
+    point_of,
+    room_ms,
+    value_text,
+)
 from twin.studies.rescans import RESCANNED
 from twin.studies.study import cells_of
 from twin.studies.tables import MISFIT, OVERHEAD, RESIDUAL
@@ -29,7 +39,8 @@ LABELS = {
 }
 _MARKERS = "oD^vPX*p"
 _MOST_NAMED = 19
-_TOUCHING = 0.015
+_TOUCHING = 0.025
+"""About a marker's size, as a share of an axis."""
 AT_CAP = "cap_reached"
 
 Styles = tuple[list[tuple[Cell, str, str]], list[tuple[str, str, str]]]
@@ -37,6 +48,8 @@ Styles = tuple[list[tuple[Cell, str, str]], list[tuple[str, str, str]]]
 _CURVES = (RESIDUAL, OVERHEAD, "late_percent", AT_CAP, RESCANNED)
 _LINES = ("-", "--", ":", "-.")
 _MOST_TICKS = 12
+MOST_BANDS = 4
+"""With more curves than this, their intervals would hide one another."""
 
 
 def column(cells: Sequence[Cell], metric: str, statistic: str = "mean") -> Floats:
@@ -50,10 +63,23 @@ def short(name: str) -> str:
     return name if len(name) <= 48 else f"{name[:22]}…{name[-25:]}"
 
 
-def log_if_wide(axes: Axes, which: str, values: Floats) -> None:
-    """One poor arm must not squeeze all the others into a corner."""
+def _is_wide(values: Floats) -> bool:
     values = values[~np.isnan(values)]
-    if len(values) and 1e-4 < 6 * values.min() < values.max():
+    return bool(len(values) and 1e-4 < 6 * values.min() < values.max())
+
+
+def _on_axis(values: Floats, may_be_log: bool) -> Floats:
+    """Where values will lie, in units of their axis's length."""
+    if may_be_log and _is_wide(values):
+        values = np.log(values)
+    known = values[~np.isnan(values)]
+    return values / ((np.ptp(known) if len(known) else 0) or 1)
+
+
+def log_if_wide(axes: Axes, which: str, values: Floats) -> None:
+    """Use a logarithmic axis, and say so, if one poor arm would squeeze the rest into a corner."""
+    values = values[~np.isnan(values)]
+    if _is_wide(values):
         axes.set(**{f"{which}scale": "log"})
         axis = getattr(axes, f"{which}axis")
         steps = (1, 2, 5) if values.max() < 2000 * values.min() else (1,)
@@ -94,8 +120,10 @@ def _scatter(axes: Axes, s: Summary, cells: list[Cell], across: str) -> tuple[li
     axes.plot(column(cells, across), column(cells, RESIDUAL), ".", color=GREY)
     styles, legend = _by_arm_and_point(cells) or _each_its_own(s, cells)
     # Arms that lie on one another are nested, the first one largest, so that each shows.
-    spans = [np.ptp(np.nan_to_num(column(cells, name))) or 1 for name in (across, RESIDUAL)]
-    places = np.array([[mean_of(c, across), mean_of(c, RESIDUAL)] for c, _, _ in styles]) / spans
+    named = [cell for cell, _, _ in styles]
+    places = np.c_[
+        _on_axis(column(named, across), across == TRACKING), _on_axis(column(named, RESIDUAL), True)
+    ]
     for n, (cell, colour, marker) in enumerate(styles):
         above = int(np.count_nonzero(np.abs(places[n + 1 :] - places[n]).max(axis=1) < _TOUCHING))
         (x, *xs), (y, *ys) = (
@@ -160,15 +188,8 @@ def plot_spread(s: Summary) -> Figure:
             values = np.array(cell.get("by_subject", {}).get(name, []), dtype=np.float64)
             heights = row + np.linspace(-0.3, 0.3, len(values))
             label = None if row else "a subject"
-            axes.plot(
-                values,
-                heights,
-                ".",
-                color=GREY,
-                ms=7 if len(values) < 60 else 4,
-                mew=0,
-                label=label,
-            )
+            size = 7 if len(values) < 60 else 4
+            axes.plot(values, heights, ".", color=GREY, ms=size, mew=0, label=label)
             every = np.append(every, values)
         for statistic, (marker, colour) in marks.items():
             label = "95th percentile" if statistic == "p95" else statistic
@@ -193,12 +214,16 @@ def _rows_of(cells: list[Cell], s: Summary, inches: float = 0.3) -> tuple[Figure
 
 def slices(s: Summary, keys_drawn: int) -> dict[str, list[Cell]]:
     """The points by arm and by the keys that are not drawn, each under its name."""
-    has_arms = s["points"][0]["arm"] != s["points"][-1]["arm"]
     groups = defaultdict(list)
     for point in s["points"]:
         rest = [f"{k} = {value_text(v)}" for k, v in list(point["values"].items())[keys_drawn:]]
-        groups[", ".join([point["arm"], *rest] if has_arms else rest)].append(point)
+        groups[", ".join([point["arm"], *rest] if has_arms(s) else rest)].append(point)
     return groups
+
+
+def space_rows(figure: Figure) -> None:
+    """Leave a gap, so that one row's axis label is not read as the next row's title."""
+    figure.set_layout_engine("constrained", hspace=0.08)
 
 
 def _panels(s: Summary, names: Sequence[str], inches: float) -> tuple[Figure, dict[str, Axes]]:
@@ -208,6 +233,7 @@ def _panels(s: Summary, names: Sequence[str], inches: float) -> tuple[Figure, di
     columns = 2 if len(shown) == 4 or len(s["vary"]) > 1 else 3
     rows, columns = -(-len(shown) // columns), min(columns, len(shown))
     figure = new_figure(inches * (1 + 0.8 * (rows - 1)))
+    space_rows(figure)
     return figure, {name: figure.add_subplot(rows, columns, n) for n, name in enumerate(shown, 1)}
 
 
@@ -221,14 +247,21 @@ def plot_curves(s: Summary) -> Figure:
     handles: list[Any] = []
     for name, axes in panels.items():
         handles = []
+        every = column([points[place] for points in groups.values() for place in order], name)
+        heights = _on_axis(every, name == RESIDUAL).reshape(len(groups), -1)
         for n, points in enumerate(groups.values()):
             x, points = places[order], [points[place] for place in order]
             colour, line = COLOURS[n % len(COLOURS)], _LINES[n % len(_LINES)] if is_numeric else ""
             low, high = column(points, name, "mean_low"), column(points, name, "mean_high")
-            if is_numeric:
-                axes.fill_between(x, low, high, color=colour, alpha=0.12, lw=0)
+            if is_numeric:  # Dots that coincide are nested, the first arm's largest.
+                above = np.count_nonzero(np.abs(heights[n + 1 :] - heights[n]) < _TOUCHING, axis=0)
+                sizes = (4 + above * min(3, 10 / len(groups))) ** 2
+                axes.scatter(x, column(points, name), sizes, colour, lw=0, zorder=2)
             else:
                 x = x + 0.5 * ((n + 0.5) / len(groups) - 0.5)
+            if len(groups) <= MOST_BANDS and is_numeric:
+                axes.fill_between(x, low, high, color=colour, alpha=0.12, lw=0)
+            elif len(groups) <= MOST_BANDS:
                 axes.vlines(x, low, high, color=colour, alpha=0.5)
             handles += axes.plot(x, column(points, name), f"o{line}", color=colour, ms=4)
             if len(misfits := x[[point["status"] == MISFIT for point in points]]):
@@ -237,7 +270,7 @@ def plot_curves(s: Summary) -> Figure:
         if name == RESIDUAL:
             log_if_wide(axes, "y", column(s["points"], name))
         if not is_numeric:
-            name_ticks(axes.xaxis, values, rotation=30, ha="right")
+            name_ticks(axes.xaxis, values)
     if 1 < len(groups) <= 16:
         figure.legend(handles, list(map(short, groups)), loc="outside upper center", ncols=4)
     return figure
@@ -249,19 +282,28 @@ def mark_misfits(axes: Axes, places: Floats, colour: str) -> Line2D:
     return axes.plot(places, 0 * places, "x", color=colour, transform=floor, clip_on=False)[0]
 
 
+def _lead_time_marks(
+    s: Summary, name: str, other_ms: float | None
+) -> dict[str, tuple[float, str, str]]:
+    """By label: the need, another lead time where that differs, and the largest that fits."""
+    need_ms, longest_ms = s["lead_time_ms"], s["max_lead_time_ms"]
+    marks = {f"needed: {ms(need_ms)}": (need_ms, INK, "-")}
+    if other_ms is not None and ms(other_ms) != ms(need_ms):
+        marks[f"{name}: {ms(other_ms)}"] = other_ms, RED, ":"
+    if longest_ms is not None:
+        marks[f"largest that fits: {room_ms(longest_ms)}"] = longest_ms, GREY, "--"
+    return marks
+
+
 def plot_lead_times(s: Summary) -> Figure:
     """The curves of each `late` rule, with the need and the least residual marked."""
     figure = plot_curves(s)
-    marks = {
-        "needed": (s["lead_time_ms"], INK, "-"),
-        "least residual": (s["least_residual_lead_time_ms"], INK, ":"),
-        "largest that fits": (s["max_lead_time_ms"], GREY, "--"),
-    }
+    marks = _lead_time_marks(s, "least residual", s["least_residual_lead_time_ms"])
     leads_ms, lines = s["vary"]["lead_time_ms"], {}
     for axes in figure.axes:
         axes.set(xlabel="Lead time, ms")
         for name, (lead_ms, colour, style) in marks.items():
-            if lead_ms is not None and leads_ms[0] <= lead_ms <= leads_ms[-1]:
+            if leads_ms[0] <= lead_ms <= leads_ms[-1]:
                 lines[name] = axes.axvline(lead_ms, color=colour, ls=style, lw=1)
     figure.legend(lines.values(), lines, loc="outside lower center", ncols=3)
     return figure
@@ -273,13 +315,9 @@ def plot_latencies(s: Summary) -> Figure:
     axes, histogram = figure.subplots(), s["latency_histogram"]
     axes.stairs(histogram["percent"], histogram["edges_ms"], fill=True, color=BLUE, alpha=0.6)
     edges_ms = histogram["edges_ms"]
-    marks = {
-        "needed": (s["lead_time_ms"], INK, "-"),
-        "its bound": (s["lead_time_bound_ms"], ORANGE, ":"),
-        "largest that fits": (s["max_lead_time_ms"], GREY, "--"),
-    }
+    marks = _lead_time_marks(s, "its bound", s["lead_time_bound_ms"])
     for name, (lead_ms, colour, style) in marks.items():
-        if lead_ms is not None and lead_ms <= 1.5 * max(edges_ms[-1], s["lead_time_ms"]):
+        if lead_ms <= 1.5 * max(edges_ms[-1], s["lead_time_ms"]):
             axes.axvline(lead_ms, color=colour, ls=style, label=name)
     axes.set(xlabel="Reconstruction and registration, ms", ylabel="Results, %")
     figure.legend(loc="outside upper center", ncols=3)
@@ -289,8 +327,7 @@ def plot_latencies(s: Summary) -> Figure:
 def plot_heat_maps(s: Summary, points: list[Cell]) -> Figure:
     """The means over the first two keys. All slices share their scales."""
     (across, xs), (up, ys) = list(s["vary"].items())[:2]
-    names = RESIDUAL, OVERHEAD, AT_CAP, RESCANNED
-    figure, panels = _panels(s, names, min(2.2 + 0.35 * len(ys), 5.5))
+    figure, panels = _panels(s, _CURVES, min(2.2 + 0.35 * len(ys), 5.5))
     for name, axes in panels.items():
         grid, every = column(points, name).reshape(len(xs), len(ys)).T, column(s["points"], name)
         low, high = np.nanmin(every), np.nanmax(every)
@@ -299,7 +336,7 @@ def plot_heat_maps(s: Summary, points: list[Cell]) -> Figure:
         )
         figure.colorbar(image, ax=axes)
         axes.set(xlabel=across, ylabel=up, title=LABELS[name], facecolor="#eeeeee")
-        name_ticks(axes.xaxis, xs, rotation=30, ha="right")
+        name_ticks(axes.xaxis, xs)
         name_ticks(axes.yaxis, ys)
         _write_values(axes, grid, (low + high) / 2)
     return figure
@@ -315,8 +352,10 @@ def _write_values(axes: Axes, grid: Any, middle: float) -> None:
             axes.text(place, row, number(value), ha="center", va="center", color=colour, size=8)
 
 
-def name_ticks(axis: Any, values: list[Any], **style: Any) -> None:
+def name_ticks(axis: Any, values: list[Any]) -> None:
     """Label the places 0, 1, 2, ... with these values, or with some of them if they are many."""
     step = -(-len(values) // _MOST_TICKS)
     names = [short(value_text(value)) for value in values[::step]]
+    is_crowded = axis.axis_name == "x" and len(names) * (max(map(len, names)) + 1) > 30
+    style = {"rotation": 30, "ha": "right"} if is_crowded else {}
     axis.set_ticks(range(0, len(values), step), names, **style)

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from twin.report.console import millimetres, number, print_table, say, warn
 from twin.report.page import Page, Plot, Section, TextTable
-from twin.report.plots import new_figure
-from twin.report.study.plots import log_if_wide
-from twin.report.study.text import Summary
+from twin.report.plots import GREY, new_figure
+from twin.report.study.plots import log_if_wide, space_rows
+from twin.report.study.text import Summary, print_assumptions
 from twin.scenario.yaml_loader import dump_yaml
 from twin.studies.profile.study import LATENCY_LOG, SURROGATE
 
@@ -22,6 +22,13 @@ _PANELS = {
     "Noise on one axis": {"noise_mm": "translation, mm", "noise_deg": "rotation, deg"},
     "Failed, %": {"failed_percent": "failed"},
     "Latency here, ms": {"latency_median_ms": "median", "latency_p95_ms": "95th percentile"},
+}
+_IN_TERMINAL = {
+    "size_mm": "Motion, mm",
+    "error_median_mm": "Median error,\nmm",
+    "error_p95_mm": "95th percentile,\nmm",
+    "failed_percent": "Failed, %",
+    "latency_median_ms": "Median latency,\nms",
 }
 
 
@@ -106,6 +113,7 @@ def profile_table(s: Summary) -> TextTable:
 
 def _plot(s: Summary) -> Figure:
     figure = new_figure(5.6)
+    space_rows(figure)
     sizes_mm = np.array([row["size_mm"] for row in s["sizes"]])
     panels: Any = figure.subplots(2, 3)
     for axes, (title, curves) in zip(panels.ravel(), _PANELS.items(), strict=True):
@@ -114,8 +122,12 @@ def _plot(s: Summary) -> Figure:
             axes.plot(sizes_mm, values, "o-", ms=4, label=label)
         axes.set(title=title, xlabel="Motion score, mm")
         log_if_wide(axes, "x", sizes_mm)
-        if title != "Gain":
-            axes.set_ylim(bottom=0)
+        if title == "Gain":
+            axes.axhline(1, color=GREY, lw=0.8, zorder=0)
+        elif "failed_percent" in curves:
+            axes.set_ylim(-3, 103)
+        else:  # With room above for the legend.
+            axes.set_ylim(0, 1.3 * axes.get_ylim()[1])
         if len(curves) > 1:
             axes.legend()
     return figure
@@ -136,9 +148,13 @@ def profile_page(s: Summary) -> Page:
     """Its report."""
     block = dump_yaml({"registration": s["stand_in"]})
     text = f"Paste {SURROGATE} into a scenario. To size the lead time, use {LATENCY_LOG}."
+    pairs = (
+        "Error and latency are median / 95th percentile. Gain, bias and noise are translation / "
+        "rotation, in mm and degrees."
+    )
     sections = [
         Section("Against the size of the motion", plot=Plot("profile", partial(_plot, s))),
-        Section("Metrics", "Pairs are in the order of the plots' legends.", table=profile_table(s)),
+        Section("Metrics", pairs, table=profile_table(s)),
         *_distances(s),
         Section("The surrogate", text, code=block),
         Section("Assumptions", bullets=s["assumptions"]),
@@ -151,12 +167,12 @@ def profile_page(s: Summary) -> Page:
 
 
 def print_profile(s: Summary) -> None:
-    """The metrics and the surrogate, in the terminal."""
-    table = profile_table(s)
+    """The verdict, the warnings and the main metrics, in the terminal."""
     say(_verdict(s), "bold")
-    print_table(table.rows, table.header)
-    say("Pairs are median / 95th percentile, or translation in mm / rotation in degrees.\n", "dim")
-    say(dump_yaml({"registration": s["stand_in"]}))
-    if rows := _link_rows(s):
-        print_table(rows)
     warn(_link_warnings(s))
+    rows = [[number(row[key]) for key in _IN_TERMINAL] for row in s["sizes"]]
+    print_table(rows, list(_IN_TERMINAL.values()))
+    if link_rows := _link_rows(s):
+        print_table(link_rows)
+    say(f"The surrogate is in {SURROGATE}, and the latencies are in {LATENCY_LOG}.")
+    print_assumptions(s)

@@ -11,12 +11,13 @@ from matplotlib.patches import Patch
 from twin.report.console import count, number, print_table
 from twin.report.page import Page, Plot, Section, TextTable
 from twin.report.plots import BLUE, COLOURS, INK, ORANGE, new_figure
-from twin.report.study.metric_words import statistic_text, statistic_value
+from twin.report.study.metric_words import statistic_text, statistic_title, statistic_value
 from twin.report.study.page import metric_sections, small_print
 from twin.report.study.plots import log_if_wide, short
 from twin.report.study.text import (
     Summary,
-    interval_text,
+    estimate_text,
+    has_arms,
     population,
     print_assumptions,
     print_verdict,
@@ -42,7 +43,7 @@ def sensitivity_words(s: Summary) -> dict[str, Any]:
     """What moves the answer most, and whether the ranking of the arms survives."""
     notes = [note for factor in s["factors"] for note in factor["notes"]]
     scans = {"scans": s["subjects"] * len(s["arms"])}
-    quick = "A surrogate stood in for the registration." if s["surrogates"] else ""
+    quick = "A surrogate replaced the registration." if s["surrogates"] else ""
     sentences = filter(None, [_ranking(s), _largest(s), _together(s), quick])
     return {"verdict": " ".join(sentences), "warnings": notes + warnings(s | scans)}
 
@@ -58,7 +59,7 @@ def _range(factor: Entry) -> str:
 
 
 def _in_arm(s: Summary, arm: str) -> str:
-    return f" of {arm}" if len(s["arms"]) > 1 else ""
+    return f" in the arm {arm}" if has_arms(s) else ""
 
 
 def _largest(s: Summary) -> str:
@@ -73,10 +74,12 @@ def _largest(s: Summary) -> str:
     low, nominal, high = (
         statistic_value(metric, first[k]) for k in ("at_low", "nominal", "at_high")
     )
+    is_clear = first["differs"] or any(first["ends_differ"])
+    doubt = "" if is_clear else ", which may be chance"
     return (
         f"Over {population(s)}, {first['key']} matters most of the {len(s['factors'])} varied: "
         f"from {_range(first)}, the {statistic_text(metric)}{_in_arm(s, first['arm'])} goes from "
-        f"{low} to {high}. As the scenario stands it is {nominal}."
+        f"{low} to {high}{doubt}. As the scenario stands it is {nominal}."
     )
 
 
@@ -89,9 +92,7 @@ def _reversal(factor: Entry, pair: Entry) -> str:
 def _ranking(s: Summary) -> str:
     if s["ranking_holds"] is None or not s["factors"]:
         return ""
-    ranking = (
-        f"The ranking by {statistic_text(s['metric'])} ({', '.join(s['ranking'])}, lowest first)"
-    )
+    ranking = f"The ranking by {statistic_text(s['metric'])} ({' < '.join(s['ranking'])})"
     if clear := [_reversal(f, f["overturns"][0]) for f in s["factors"] if f["overturns"]]:
         more = f"; {count(len(clear) - 2, 'more value')} can overturn it" if clear[2:] else ""
         return f"{ranking} does not hold: {', and '.join(clear[:2])}{more}."
@@ -113,8 +114,8 @@ def _together(s: Summary) -> str:
         return ""
     return (
         f"In {count(s['joint']['draws'], 'draw')} of {s['joint']['factors']} values at once, "
-        f"{f'that of {arm}' if s['arms'][1:] else 'it'} lies between "
-        f"{statistic_value(metric, min(values))} and {statistic_value(metric, max(values))}."
+        f"it lies between {statistic_value(metric, min(values))} and "
+        f"{statistic_value(metric, max(values))}{_in_arm(s, arm)}."
     )
 
 
@@ -122,24 +123,32 @@ def factor_table(s: Summary, most: int | None = None) -> TextTable:
     """The factors that change the metric, the largest swing first."""
     rows = [
         [
-            factor["key"] + (f" (in {factor['arm']})" if s["arms"][1:] else ""),
+            factor["key"],
+            *([factor["arm"]] if has_arms(s) else []),
             _range(factor) + (" (yours)" if factor["label"] == "yours" else ""),
             *(number(factor[key]) for key in ("at_low", "nominal", "at_high")),
-            number(factor["effect"], "+")
-            + interval_text(factor["effect_low"], factor["effect_high"], "+")
-            + (" *" if factor["differs"] and factor["effect_low"] is not None else ""),
+            _effect(factor),
         ]
         for factor in _moving(s)[:most]
     ]
-    return TextTable(rows, ["Key", "Range", "At low", "As it stands", "At high", "Effect (95%)"])
+    names = ["Key", "Arm"] if has_arms(s) else ["Key"]
+    return TextTable(rows, [*names, "Range", "At low", "As it stands", "At high", "Effect (95%)"])
+
+
+def _effect(factor: Entry) -> str:
+    if factor["effect"] is None:
+        return ""
+    text = estimate_text(factor["effect"], factor["effect_low"], factor["effect_high"], "+")
+    return f"{text}*" if factor["differs"] and factor["effect_low"] is not None else text
 
 
 def print_sensitivity(s: Summary) -> None:
     """The summary in the terminal."""
     print_verdict(s)
     if (table := factor_table(s, _IN_TERMINAL)).rows:
-        rows = [[row[n] for n in (0, 1, 2, 4)] for row in (table.header, *table.rows)]
-        print_table(rows[1:], list(map(str, rows[0])), statistic_text(s["metric"], True))
+        header = [*table.header[:-4], "Low", "As is", "High"]
+        rows = [[str(text).replace(" to ", "..") for text in row[:-1]] for row in table.rows]
+        print_table(rows, header, statistic_title(s["metric"]))
     print_assumptions(s)
 
 
@@ -159,10 +168,13 @@ def sensitivity_page(s: Summary) -> Page:
         "Each bar is the change when one value goes to an end of its range, and the rest stay. A "
         "pale bar may be chance; more subjects would tell."
     )
+    if len(_moving(s)) > _IN_PLOT:
+        text += f" The {_IN_PLOT} largest are shown."
     for n, arm in enumerate(s["ranking"][:_MOST_PLOTS]):
         if any(factor["arms"][arm]["swing"] for factor in s["factors"]):
             plot = Plot(f"tornado-{n + 1}" if n else "tornado", partial(_plot_tornado, s, arm))
             sections.append(Section(f"What moves the answer{_in_arm(s, arm)}", text, plot))
+            text = ""
     sections += _reversals(s)
     if s["joint"]:
         text = (
@@ -171,7 +183,12 @@ def sensitivity_page(s: Summary) -> Page:
         )
         sections.append(Section("All at once", text, Plot("joint", partial(_plot_joint, s))))
     idle = [factor["key"] for factor in s["factors"] if not factor["swing"]]
-    text = f"The effect is the change in the {statistic_text(metric, True)}, from low to high."
+    text = (
+        f"{statistic_title(metric)}, at each end of each range. The effect is the change from low "
+        "to high, and a star marks a significant one."
+    )
+    if has_arms(s):
+        text += " Each row is the arm that moves most."
     notes = [f"No effect at all: {', '.join(idle)}."] if idle else []
     sections.append(Section("Every value", text, bullets=notes + _method(s), table=factor_table(s)))
     sections += [*metric_sections(s), *small_print(s), _worth_measuring(s)]
@@ -239,7 +256,18 @@ def _plot_tornado(s: Summary, arm: str) -> Figure:
     axes.axvline(0, color=INK, lw=0.8)
     axes.set_yticks(rows, [f"{short(f['key'])}: {_range(f)}" for f in factors])
     axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"Change in {statistic_text(s['metric'], True)}")
+    # Every arm's plot has the same scale.
+    every = np.array(
+        [
+            [entry[key] for key in ("at_low", "nominal", "at_high")]
+            for factor in s["factors"]
+            for entry in map(factor["arms"].get, s["ranking"][:_MOST_PLOTS])
+        ],
+        float,
+    )
+    axes.update_datalim([(x, 0) for x in np.nan_to_num(every - every[:, [1]]).ravel()])
     axes.use_sticky_edges = False
+    axes.autoscale_view(scaley=False)
     figure.legend(handles=handles, loc="outside upper right", ncols=2)
     return figure
 
@@ -252,8 +280,8 @@ def _plot_joint(s: Summary) -> Figure:
         rows = n + np.linspace(-0.25, 0.25, values.shape[1])
         axes.plot(values[n], rows, "o", color=COLOURS[n % len(COLOURS)], ms=4, alpha=0.7)
         axes.plot(np.array(s["values"][arm], float), n, "D", color=INK, mec="white", ms=8)
-    names = map(short, s["ranking"]) if s["arms"][1:] else [""]
+    names = map(short, s["ranking"]) if has_arms(s) else [""]
     axes.set_yticks(range(len(values)), list(names))
-    axes.set(ylim=(len(values) - 0.5, -0.5), xlabel=statistic_text(s["metric"], True))
+    axes.set(ylim=(len(values) - 0.5, -0.5), xlabel=statistic_title(s["metric"]))
     log_if_wide(axes, "x", values.ravel())
     return figure

@@ -13,6 +13,7 @@ from twin.studies.tables import MISFIT, OVERHEAD, RESIDUAL, SSIM
 
 _NAMED = 4
 _MANY_PERCENT = 5
+_LEAD = "lead_time_ms"
 
 
 def words(s: Summary) -> dict[str, Any]:
@@ -83,16 +84,17 @@ def _arms_at_each_point(s: Summary, cells: list[Cell]) -> str:
     for cell in cells:
         if not cell["is_baseline"] and cell["values"] in shared:
             changes.setdefault(cell["arm"], []).append(cell["figures"][RESIDUAL])
-    phrases = []
+    phrases, alike = [], []
     for arm, paired in changes.items():
         significant = [metric["difference"] for metric in paired if metric["differs"]]
         counts = {"less": sum(d < 0 for d in significant), "more": sum(d > 0 for d in significant)}
         found = [f"{word} at {points}" for word, points in counts.items() if points]
-        phrases.append(
-            f"{arm} leaves {' and '.join(found)} of {count(len(paired), 'point')}"
-            if significant
-            else f"{arm} cannot be told apart from it"
-        )
+        if significant:
+            phrases.append(f"{arm} leaves {' and '.join(found)} of {count(len(paired), 'point')}")
+        else:
+            alike.append(arm)
+    if alike:
+        phrases.append(f"{listed(alike)} cannot be told apart from it")
     if not phrases:
         return f"no other arm could be scanned at the points of {first}."
     return f"against the weighted residual of {first} at the same point: {'; '.join(phrases)}."
@@ -110,11 +112,20 @@ def _image_verdict(s: Summary) -> str:
     """The residual cannot show what a changed contrast does. A lost scan has no image."""
     cells = [c for c in cells_of(s) if SSIM in c["figures"] and not c["tracking_lost"]]
     cells.sort(key=lambda cell: -mean_of(cell, SSIM))
-    if s["command"] == "sweep" and len(cells) > 2:
+    if not cells:
+        return ""
+    is_long = len(cells) > (2 if s["command"] == "sweep" else _NAMED + 1)
+    if is_long:
         cells = [cells[0], cells[-1]]
-    digits = 4 if len(cells) > 1 and mean_of(cells[1], SSIM) > 0.998 else 3
-    scores = "; ".join(f"{name_of(cell, s)} {mean_of(cell, SSIM):.{digits}f}" for cell in cells)
-    return f" Mean image SSIM, from best to worst: {scores}." if cells else ""
+    digits = 4 if any(mean_of(cell, SSIM) > 0.998 for cell in cells[0 if is_long else 1 :]) else 3
+    scores = [f"{mean_of(cell, SSIM):.{digits}f}" for cell in cells]
+    if is_long:
+        return (
+            f" Mean image SSIM runs from {scores[0]} for {name_of(cells[0], s)} to {scores[1]} for "
+            f"{name_of(cells[1], s)}."
+        )
+    ranking = (f"{name_of(cell, s)} {score}" for cell, score in zip(cells, scores, strict=True))
+    return f" Mean image SSIM, from best to worst: {'; '.join(ranking)}."
 
 
 def _rescan_verdict(s: Summary) -> str:
@@ -122,11 +133,14 @@ def _rescan_verdict(s: Summary) -> str:
     if not cells:
         return ""
     best = min(cells, key=lambda cell: (bool(cell["failed"]), mean_of(cell, EXPECTED_TIME)))
-    return (
-        f" With rescans, {name_of(best, s)} takes{' the least time,' if cells[1:] else ''} "
+    text = (
+        f" With rescans, {name_of(best, s)} takes{' the least time,' if len(cells) > 1 else ''} "
         f"{clock(mean_of(best, EXPECTED_TIME))} a patient; {mean_of(best, RESCANNED):.3g}% of its "
         "scans are done again."
     )
+    if not (best["is_baseline"] or best["figures"][EXPECTED_TIME]["differs"]):
+        text += " Its saving against the baseline may be chance."
+    return text
 
 
 def _beats_first(cell: Cell) -> bool:
@@ -140,7 +154,7 @@ def _names(cells: list[Cell], s: Summary) -> str:
 
 
 def _where(cells: list[Cell], s: Summary) -> str:
-    return _names(cells, s) if "arms" in s else count(len(cells), "point")
+    return f"in {_names(cells, s)}" if "arms" in s else f"at {count(len(cells), 'point')}"
 
 
 def warnings(s: Summary) -> list[str]:
@@ -148,30 +162,31 @@ def warnings(s: Summary) -> list[str]:
     cells, notes = cells_of(s), list(s["warnings"])
     if failing := [cell for cell in cells if cell["failed"]]:
         notes.append(
-            f"{s['failed_scans']:,} of {count(s['scans'], 'scan')} failed, in "
+            f"{s['failed_scans']:,} of {count(s['scans'], 'scan')} failed, "
             f"{_where(failing, s)}; those means cover the other subjects only. One cause: "
             f"{next(iter(failing[0]['failures']))}"
         )
     if losing := [cell for cell in cells if cell["tracking_lost"]]:
         scans = count(sum(cell["tracking_lost"] for cell in losing), "scan")
-        notes.append(
-            f"Tracking was lost in {scans}, in {_where(losing, s)}: the FOV left the head."
-        )
+        notes.append(f"Tracking was lost in {scans}, {_where(losing, s)}: the FOV left the head.")
     if unranked := [cell for cell in cells if cell["judged_by_image"] and cell["figures"]]:
         notes.append(
-            f"The residual flatters retrospective correction, which leaves gaps in k-space. So it "
-            f"is not ranked by that, in {_where(unranked, s)}; judge it by the image."
+            f"Retrospective correction, {_where(unranked, s)}, is not ranked by its residual, "
+            "which does not show the gaps that it leaves in k-space; judge it by the image."
         )
-    if capped := [cell for cell in cells if cell["cap_reached"]]:
+    # `size` tries lead times that are too short on purpose, so what they cause is no warning.
+    shortest_ms = min(s["lead_time_ms"], s["vary"][_LEAD][-1]) if s["command"] == "size" else 0
+    in_earnest = [c for c in cells if not shortest_ms or c["values"][_LEAD] >= shortest_ms]
+    if capped := [cell for cell in in_earnest if cell["cap_reached"]]:
         scans = count(sum(cell["cap_reached"] for cell in capped), "scan")
-        notes.append(f"{scans} reached the cap on repeats, in {_where(capped, s)}.")
+        notes.append(f"{scans} reached the cap on repeats, {_where(capped, s)}.")
     faults = {"late_percent": "came late", "failed_percent": "failed"}
-    if s["command"] == "size":  # It tries lead times that are too short on purpose.
+    if s["command"] == "size":
         del faults["late_percent"]
     for metric, fault in faults.items():
         if many := [cell for cell in cells if mean_of(cell, metric) > _MANY_PERCENT]:
             most = max(mean_of(cell, metric) for cell in many)
-            notes.append(f"Up to {most:.3g}% of the results {fault}, in {_where(many, s)}.")
+            notes.append(f"Up to {most:.3g}% of the results {fault}, {_where(many, s)}.")
     if misfits := [cell for cell in cells if cell["status"] == MISFIT]:
         notes.append(f"{count(len(misfits), 'point')} did not fit: {misfits[0]['problem']}.")
     if s["distinct_motions"] == 1 < s["subjects"]:

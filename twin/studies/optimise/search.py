@@ -18,6 +18,8 @@ _ASKS_PER_TRIAL = 3
 _PLACES = 2
 _EXPLORING_SHARE = 0.45
 _LEAST_STEPS = 3
+_CLEAR_GAIN = 0.02
+"""A neighbour that seems better by this share is followed up, even when the scans are spent."""
 
 
 def scans_allowed(trials: int, subjects: int) -> int:
@@ -49,7 +51,7 @@ def search(race: Race, trials: int, seed: int) -> None:
 def winner(race: Race) -> tuple[Entrant | None, dict[str, Entrant]]:
     """The best design and, for each key that it changes, the same design without that change.
 
-    The report shows those and the best design's neighbours. Any of them may take the lead.
+    The report shows those and the best design's neighbours, so any of them may still take the lead.
     """
     space, leader, reverted = race.space, None, dict[str, Entrant]()
     while (ahead := race.leader()) is not leader and ahead and ahead.cell:
@@ -61,10 +63,22 @@ def winner(race: Race) -> tuple[Entrant | None, dict[str, Entrant]]:
                 reverted[key] = race.enter(back if back in space else without)
         race.finish(reverted.values())
         if race.leader() is leader:
-            race.run(map(race.enter, space.neighbours(ahead.design)), 0)
+            neighbours = list(map(race.enter, space.neighbours(ahead.design)))
+            race.run(neighbours, 0)
+            while race.leader() is leader and (rival := _clearly_better(race, ahead, neighbours)):
+                race.finish([rival])
     if leader and race.standing(leader).feasibility == Feasibility.UNKNOWN:
         return None, {}
     return leader, reverted
+
+
+def _clearly_better(race: Race, leader: Entrant, neighbours: list[Entrant]) -> Entrant | None:
+    """The best neighbour that has not met every subject, if it clearly seems to beat the leader."""
+    to_beat = race.standing(leader)
+    to_beat = to_beat._replace(objective=to_beat.objective - _CLEAR_GAIN * abs(to_beat.objective))
+    unfinished = [entrant for entrant in neighbours if entrant.subjects < race.rounds[-1]]
+    best = min((e for e in unfinished if not e.problem), key=race.standing, default=None)
+    return best if best and race.standing(best) < to_beat else None
 
 
 def _better_but_infeasible(race: Race, leader: Entrant, repaired: set[Entrant]) -> list[Entrant]:
