@@ -117,6 +117,15 @@ def test_a_limit_that_fresh_subjects_break_is_not_confirmed(quick, traces, tmp_p
     assert twin.compare("out/best.yaml", jobs=0).summary["subjects"] == 3
 
 
+def test_the_assumptions_speak_of_the_fresh_subjects_traces(quick, traces, tmp_path):
+    """Of three traces the middle one is kept back, and only that is shorter than the scan."""
+    keys = quick | {"motion": traces(3), "subjects": None}
+    path = tmp_path / "traces" / "s01.csv"
+    path.write_text(path.read_text().replace("6.000000000000000000e+02", "20"))
+    found = twin.optimise(keys, {"policy": ["none", "update"]}, jobs=0).summary
+    assert any("The trace lasts 20 s" in note for note in found["assumptions"])
+
+
 def test_the_search_uses_a_surrogate_and_the_confirmation_does_not(quick):
     keys = quick | {"sequence": {"kind": "flair-7t", "shots": 2}, "registration": "iterative"}
     found = twin.optimise(keys, {"policy": ["none", "update"]}, confirm=1, jobs=0).summary
