@@ -9,7 +9,8 @@ demo: .venv/.product
 	$(BIN)/twin compare policies --set subjects=40
 
 test: .venv/.tools
-	$(BIN)/pytest -n 2
+	$(BIN)/python -m compileall -q twin motion_models sequences policies
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/.tools
 	$(BIN)/ruff check .

@@ -13,7 +13,7 @@ from motion_models.synthetic.presets import Adult, Child, Elderly, InstructedNod
 from motion_models.synthetic.sums import Still, Synthetic
 from motion_models.trace import BetweenSamples, Playback, Trace
 
-_PEOPLE = {"adult": Adult(), "elderly": Elderly(), "child": Child()}
+_PEOPLE = {"adult": Adult, "elderly": Elderly, "child": Child}
 _DURATION_S = 1200
 
 
@@ -30,7 +30,7 @@ class Sampled(MotionSettings):
 
     def build(self, rng: np.random.Generator) -> Motion:
         times_s = self.interval_s * np.arange(math.ceil(_DURATION_S / self.interval_s) + 1.0)
-        poses = _PEOPLE[self.of].build(rng).poses(times_s)
+        poses = _PEOPLE[self.of]().build(rng).poses(times_s)
         return Playback(Trace(times_s, poses), self.between_samples)
 
     def assumptions(self) -> list[str]:
@@ -38,7 +38,7 @@ class Sampled(MotionSettings):
             f"The motion is sampled every {self.interval_s:g} s and played back as "
             f"{self.between_samples}."
         )
-        return [*_PEOPLE[self.of].assumptions(), note]
+        return [*_PEOPLE[self.of]().assumptions(), note]
 
     def scan_notes(self, scan_time_s: float) -> list[str]:
         if scan_time_s <= _DURATION_S:

@@ -12,7 +12,7 @@ from twin.scan.pipeline import Progress, run_scan
 from twin.scenario.model import Scenario, for_subject
 from twin.scenario.paths import paths_in
 from twin.scenario.source import Overrides, ScenarioLike, Source, source_of
-from twin.storage.results import check_folder, new_folder, spare_inputs
+from twin.storage.results import check_out, new_folder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,7 +66,7 @@ def scan_and_save(
     settings, paths = source.resolve(), source.typed_paths()
     settings = for_subject(settings, settings.subject)
     read = [*source.files, *plugins, *settings.input_files()]
-    _check_out(out, force, read)
+    check_out(out, force, read)
     if report and settings.registration.is_timed:  # Its start would add to the latencies.
         report.close()
         report = None
@@ -257,18 +257,11 @@ def profile(
 
     source = source_of(scenario, overrides, plugins)
     read = [*source.files, *source.resolve().input_files()]
-    _check_out(out, force, read)
+    check_out(out, force, read)
     found = Profile(**vars(profile(source, samples, progress, pace.lower())), files_read=read)
     if out is not None:
         found.save(out, force)
     return found
-
-
-def _check_out(out: str | Path | None, force: bool, read: Iterable[str | Path]) -> None:
-    """Before the work, so as to fail early."""
-    if out is not None:
-        spare_inputs(Path(out), read)
-        check_folder(Path(out), force)
 
 
 def _of_arm(source: Source, arm: str | None) -> Source:

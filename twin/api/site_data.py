@@ -17,7 +17,12 @@ from twin.scenario.paths import by_folder
 from twin.scenario.sections import section_from
 from twin.scenario.source import Overrides, ScenarioLike, source_of
 from twin.scenario.yaml_loader import dump_yaml
-from twin.storage.results import check_file, check_folder, new_file, sha256_of, spare_inputs
+from twin.storage.results import (
+    check_file,
+    check_out,
+    new_file,
+    sha256_of,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,7 +79,7 @@ def replay(
     file = section_from(MotionFile, file_keys | {"path": log})
     inputs = [] if file.is_pattern else list(file.input_files())
     read = [*source.files, *plugins, *settings.input_files(), *inputs]
-    _check_out(out, force, read)
+    check_out(out, force, read)
     with source.named_in_errors():
         found = replaying.replay(file, settings)
     found.summary["inputs"] = by_folder({str(p): sha256_of(p) for p in inputs}, {file.path})
@@ -110,7 +115,7 @@ def fit(
         if Path(out).suffix.lower() not in (".yaml", ".yml"):
             raise InputError(f"--out {out}: end the name in .yaml")
         check_file(Path(out), force, read)
-    _check_out(report, force, read)
+    check_out(report, force, read)
     found = cohort.fit(files, add_fast_motion)
     hashes = {str(path): sha256_of(path) for path in read}
     found.summary["inputs"] = by_folder(hashes, {file.path for file in files})
@@ -123,9 +128,3 @@ def fit(
         with new_file(Path(out), force) as draft:
             draft.write_text(result.scenario_text(), encoding="utf-8")
     return result
-
-
-def _check_out(out: str | Path | None, force: bool, read: Iterable[str | Path]) -> None:
-    if out is not None:
-        spare_inputs(Path(out), read)
-        check_folder(Path(out), force)

@@ -2,7 +2,7 @@
 
 Results go to standard output and progress to standard error. Users' text stays text."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from typing import Any
 
@@ -77,6 +77,11 @@ def warn(notes: Iterable[str]) -> None:
         say(f"warning: {note}", "yellow")
 
 
+def point_to(assumptions: Sized) -> None:
+    """One line in place of the assumptions."""
+    say(f"This rests on {count(len(assumptions), 'assumption')}; the report lists them.", "dim")
+
+
 def print_table(
     rows: Iterable[Sequence[object]], header: Sequence[str] = (), title: str = ""
 ) -> None:
@@ -87,14 +92,16 @@ def print_table(
         box=box.SIMPLE_HEAD,
         show_header=bool(header),
     )
-    rows = list(rows)
-    # Names stay whole where there is room, and numbers wrap first.
-    longest = max((len(word) for row in rows for word in str(row[0]).split()), default=0)
-    for place, name in enumerate(header):
-        table.add_column(plain(name), overflow="fold", min_width=min(longest, 24) * (place == 0))
-    for row in rows:
+    for name in header:
+        table.add_column(plain(name), overflow="fold")
+    for row in (rows := list(rows)):
         table.add_row(*map(plain, row))
-    Console().print(table)
+    console = Console()
+    unwrapped = console.measure(table, options=console.options.update_width(999)).maximum
+    if header and unwrapped > console.width:  # Names stay whole, and numbers wrap first.
+        longest = max(len(str(row[0])) for row in (header, *rows))
+        table.columns[0].width = min(longest, console.width // 3)
+    console.print(table)
 
 
 @contextmanager

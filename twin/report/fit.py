@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from motion_models.recording import CAMERA_INTERVAL_S
 from motion_models.synthetic.population import Population
 from twin.fitting.cohort import JERK_DURATIONS_S, SCAN_METRICS, FitResult
-from twin.report.console import count, millimetres, number, print_table, say, warn
+from twin.report.console import count, millimetres, number, point_to, print_table, say, warn
 from twin.report.page import Page, Plot, Section, TextTable
 from twin.report.plots import BLUE, INK, new_figure
 
@@ -82,7 +82,7 @@ def print_fit(s: Summary) -> None:
     table = fit_table(s)
     print_table(table.rows, table.header)
     warn(_warnings(s))
-    say(f"This rests on {count(len(_assumptions(s)), 'assumption')}; see the report.", "dim")
+    point_to(_assumptions(s))
 
 
 def fit_table(s: Summary) -> TextTable:

@@ -64,7 +64,7 @@ def framed_figure(
     height_inches: float, left: float = 1.2, right: float = 0.2, top: float = 0.42
 ) -> Figure:
     """The same with these margins in inches. It is quicker, and plots over time line up."""
-    figure = _ShownFigure(figsize=(WIDTH_INCHES, height_inches), layout="none")
+    figure = _ShownFigure(figsize=(WIDTH_INCHES, height_inches))
     figure.subplots_adjust(
         left / WIDTH_INCHES, 0.5 / height_inches, 1 - right / WIDTH_INCHES, 1 - top / height_inches
     )
@@ -80,7 +80,7 @@ class Montage:
     """A figure of images, each in a box of (left, bottom, width, height) in inches."""
 
     def __init__(self, height_inches: float) -> None:
-        self.figure = _ShownFigure(figsize=(WIDTH_INCHES, height_inches), layout="none")
+        self.figure = _ShownFigure(figsize=(WIDTH_INCHES, height_inches))
         self.axes = self.figure.add_axes(
             (0, 0, 1, 1), xlim=(0, WIDTH_INCHES), ylim=(0, height_inches)
         )

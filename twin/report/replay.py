@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from twin.replaying.result import ReplayResult
 from twin.replaying.search import MOST_THRESHOLD_MM
-from twin.report.console import clock, count, number, print_table, say, warn
+from twin.report.console import clock, count, number, point_to, print_table, say, warn
 from twin.report.page import Page, Plot, Section, TextTable
 from twin.report.plots import BLUE, GREEN, GREY, INK, RED, new_figure
 
@@ -61,7 +61,7 @@ def print_replay(s: Summary) -> None:
     print_table(table.rows, table.header)
     say(_rivals(s))
     warn(_warnings(s))
-    say(f"This rests on {count(len(s['assumptions']), 'assumption')}; see the report.", "dim")
+    point_to(s["assumptions"])
 
 
 def replay_table(s: Summary) -> TextTable:

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import textwrap
+from functools import cache
 from itertools import pairwise
 from typing import Any, cast
 
@@ -21,16 +22,21 @@ def descriptions(model: type[BaseModel]) -> dict[str, str]:
 
     pydantic would read them whenever a class is defined, which is a third of a check's time.
     """
+    classes = reversed(model.__mro__[: model.__mro__.index(BaseModel)])
+    return {name: text for cls in classes for name, text in _own_descriptions(cls).items()}
+
+
+@cache
+def _own_descriptions(cls: type) -> dict[str, str]:
+    try:
+        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(cls))).body
+    except (OSError, TypeError):  # A class that was typed in, and has no file.
+        return {}
     found = {}
-    for cls in reversed(model.__mro__[: model.__mro__.index(BaseModel)]):
-        try:
-            (definition,) = ast.parse(textwrap.dedent(inspect.getsource(cls))).body
-        except (OSError, TypeError):  # A class that was typed in, and has no file.
-            continue
-        for statement, below in pairwise(cast(ast.ClassDef, definition).body):
-            match statement, below:
-                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
-                    found[name] = inspect.cleandoc(text)
+    for statement, below in pairwise(cast(ast.ClassDef, definition).body):
+        match statement, below:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                found[name] = inspect.cleandoc(text)
     return found
 
 

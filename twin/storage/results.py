@@ -62,6 +62,13 @@ def spare_inputs(folder: Path, inputs: Iterable[str | Path]) -> None:
             )
 
 
+def check_out(out: str | Path | None, force: bool, inputs: Iterable[str | Path]) -> None:
+    """Both of those checks, for a command that may write no folder."""
+    if out is not None:
+        spare_inputs(Path(out), inputs)
+        check_folder(Path(out), force)
+
+
 @contextmanager
 def new_folder(folder: Path, force: bool = False, finishes_study: bool = False) -> Iterator[Path]:
     """Yield a draft folder, which becomes `folder` if the block succeeds.

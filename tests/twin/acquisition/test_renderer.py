@@ -22,7 +22,7 @@ def direct_navigator(head, settings, k_axes, poses):
     """
     image = head.image(BRIGHTNESS[settings.kind])
     points_mm = np.argwhere(image) * head.grid.voxel_mm + head.grid.origin_mm
-    masses = image[image != 0] * head.grid.voxel_mm.prod()
+    masses = image[image != 0] * np.float32(head.grid.voxel_mm.prod())
     count = settings.matrix[2]
     planes = []
     for kz in k_axes[2]:
@@ -35,8 +35,10 @@ def direct_navigator(head, settings, k_axes, poses):
 
 
 def waves(k, positions_mm):
-    angles = np.outer(-2 * np.pi * np.array(k), positions_mm).astype(np.float32)
-    return np.cos(angles) + 1j * np.sin(angles)
+    angles = np.outer(np.float32(-2 * np.pi * np.array(k)), np.float32(positions_mm))
+    found = np.empty(angles.shape, np.complex64)
+    found.real, found.imag = np.cos(angles), np.sin(angles)
+    return found
 
 
 def ball(centre_mm):

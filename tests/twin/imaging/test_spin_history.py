@@ -126,12 +126,17 @@ def isochromat_samples(record, plan, head, per_voxel=32):
                 transverse = now * math.sin(flip)
                 now = 1 - (1 - now * math.cos(flip)) * np.exp(-protocol.echo_spacing_us / t1[hit])
             for line in np.flatnonzero(lines.time_us == time_us + offset_us):
-                moved = points[hit] @ lines.head[line, :3, :3].T + lines.head[line, :3, 3]
-                in_fov = (moved - lines.fov[line, :3, 3]) @ lines.fov[line, :3, :3]
-                coils = plan.coils.mix @ np.exp(2j * np.pi * plan.coils.waves @ moved.T)
-                angles = (2 * np.pi * in_fov @ (sampling.line_k[line] + along).T).astype(np.float32)
-                seen = (coils * m0[hit] * transverse).astype(np.complex64)
-                samples[:, line] = seen @ np.cos(angles) - 1j * (seen @ np.sin(angles))
+                moved = np.float32(lines.head[line]) @ places
+                in_fov = np.float32(np.linalg.inv(lines.fov[line])[:3]) @ moved
+                phases = np.float32(2 * np.pi * plan.coils.waves) @ moved[:3]
+                coils = plan.coils.mix @ (np.cos(phases) + 1j * np.sin(phases))
+                seen = coils * np.float32(m0[hit] * transverse)
+                angles = np.float32(2 * np.pi * (sampling.line_k[line] + along)) @ np.float32(
+                    in_fov.T
+                )
+                pairs = np.ascontiguousarray(seen.T).view(np.float32)
+                cosines, sines = ((f(angles) @ pairs).view(np.complex64) for f in (np.cos, np.sin))
+                samples[:, line] = (cosines - 1j * sines).T
         mz[hit], since_us[hit] = now * (contrast.readout == "gre"), time_us + slices.train_us
     return samples
 

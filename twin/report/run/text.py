@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from twin.report.console import clock, count, millimetres, print_table, say, warn
+from twin.report.console import clock, count, millimetres, point_to, print_table, say, warn
 from twin.scan.result import ScanResult
 from twin.scanner.record import NEVER
 from twin.scanner.scanner import LOST_MM
@@ -183,7 +183,4 @@ def print_run(run: ScanResult) -> None:
         (name, rows[name]) for name in _IN_THE_TERMINAL if "none" not in rows.get(name, "none")
     )
     warn(warnings(run))
-    say(
-        f"This rests on {count(len(run.summary['assumptions']), 'assumption')}; see the report.",
-        "dim",
-    )
+    point_to(run.summary["assumptions"])
