@@ -142,11 +142,6 @@ def plugins_of(scenarios: Iterable[BaseModel]) -> tuple[dict[str, bytes], dict[s
     return files, hashes
 
 
-def uses_plugins(scenario: BaseModel) -> bool:
-    """Whether any of its sections is a user's own kind."""
-    return any(_foreign_modules(scenario))
-
-
 def _foreign_modules(value: object) -> Iterator[str]:
     if isinstance(value, BaseModel):
         if type(value).__module__.split(".")[0] not in _OURS:

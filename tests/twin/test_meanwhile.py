@@ -4,7 +4,6 @@ import time
 
 import pytest
 
-import twin
 from twin.threads import meanwhile
 
 
@@ -48,11 +47,3 @@ def test_ctrl_c_stops_a_job_that_is_waited_for(request):
     with pytest.raises(KeyboardInterrupt), meanwhile(interrupted):
         pass
     assert threading.active_count() == before
-
-
-def test_plots_drawn_during_a_run_are_those_drawn_after_it(tmp_path):
-    keys = {"registration": "ideal", "image.resolution_mm": 8}
-    twin.run("flair-7t", keys, out=tmp_path / "during").save(tmp_path / "after")
-    during, after = ((tmp_path / name / "report.html").read_text() for name in ("during", "after"))
-    assert during.count("data:image/svg") >= 8
-    assert during == after

@@ -78,8 +78,8 @@ class Encoding:
 
     def adjoint(self, samples: Samples) -> Samples:
         """The conjugate transpose of `forward`."""
-        turned = (samples * self._factors.conj()).astype(np.complex64, copy=False)
-        image: Samples = self._plan.execute_adjoint(turned).reshape(self._shape)
+        undone = (samples * self._factors.conj()).astype(np.complex64, copy=False)
+        image: Samples = self._plan.execute_adjoint(undone).reshape(self._shape)
         return image
 
     @property

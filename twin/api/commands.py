@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
@@ -9,6 +10,7 @@ from twin.api.run_results import Run
 from twin.errors import InputError
 from twin.registration.latency import LoggedLatency
 from twin.scan.pipeline import Progress, run_scan
+from twin.scan.result import ScanResult
 from twin.scenario.model import Scenario, for_subject
 from twin.scenario.paths import paths_in
 from twin.scenario.source import Overrides, ScenarioLike, Source, source_of
@@ -70,8 +72,15 @@ def scan_and_save(
     if report and settings.registration.is_timed:  # Its start would add to the latencies.
         report.close()
         report = None
+
+    def prepare_to_save(played: ScanResult) -> None:
+        if report:
+            report.send(played)
+            for library in ("pandas", "nibabel"):
+                import_module(library)
+
     with source.named_in_errors():
-        found = vars(run_scan(settings, progress, report.send if report else None))
+        found = vars(run_scan(settings, progress, prepare_to_save))
     found["summary"] = paths.shown(found["summary"])
     result = Run(**found, files_read=read, _paths=paths, _places=dict(paths_in(settings)))
     if out is not None:

@@ -1,6 +1,7 @@
 """The table of commands, and how their errors reach the user."""
 
 import atexit
+import ctypes
 import functools
 import gc
 import os
@@ -87,6 +88,18 @@ for _name, _command in rowpair.COMMANDS.items():
 app.add_typer(_rowpair, name="rowpair")
 
 
+def _keep_freed_memory() -> None:
+    """glibc hands each large array back to the system, which then has to zero the next one."""
+    if sys.platform == "linux":
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # From malloc.h.
+        for option, value in {
+            trim_threshold: 1 << 28,
+            mmap_threshold: 1 << 25,
+            arena_max: 1,
+        }.items():
+            ctypes.CDLL(None).mallopt(option, value)
+
+
 def main() -> None:
     """The entry point."""
     # A polite kill unwinds as Ctrl-C does, so that drafts, workers and servers are cleared away.
@@ -99,4 +112,5 @@ def main() -> None:
     sys.setswitchinterval(0.0002)
     # Every sum is held to one thread, and starting BLAS's others takes a tenth of a second.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _keep_freed_memory()
     app(prog_name="twin")

@@ -87,10 +87,8 @@ class SliceBySlice:
         self._axis = axis = sampling.line_axes[1]
         places = slice_places(sampling.grid.axes_mm[axis], axis)
         own = places[sampling.lines[:, 1]]
-        self._places, self.moves = (
-            places,
-            within_image(invert(own) @ poses @ own, sampling.grid, axis),
-        )
+        self._places = places
+        self.moves = within_image(invert(own) @ poses @ own, sampling.grid, axis)
 
     def image_of(self, samples: Samples, iterations: int | None) -> Samples:
         """The complex image on the plan's grid."""

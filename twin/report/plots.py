@@ -26,6 +26,8 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "font.size": 10,
     "image.composite_image": False,  # Each image keeps its own pixels.
     "legend.frameon": False,

@@ -63,11 +63,11 @@ def scan_metrics(scenario: Scenario) -> dict[str, Any]:
 def run_scan(
     scenario: Scenario,
     progress: Progress | None = None,
-    when_played: Callable[[ScanResult], None] | None = None,
+    when_played: Callable[[ScanResult], None] = lambda run: None,
 ) -> ScanResult:
     """Scan, and keep everything. Steps that do not need each other are taken side by side.
 
-    `when_played` gets the result without its heading, its image and its registration budget.
+    Another thread calls `when_played` with the result as it is before the image is made.
     """
     scenario.check_image()
     with scenario.steady_inputs() as inputs, ExitStack() as stack:
@@ -82,9 +82,12 @@ def run_scan(
                 prepared.exception()
             tracker, record = play(scenario, progress, for_plots=True)
             run = _without_image(scenario, tracker, record)
-        if when_played:
+
+        def beside_the_image() -> dict[str, Any]:
             when_played(run)
-        with meanwhile(partial(registration_budget, scenario, tracker)) as budget:
+            return registration_budget(scenario, tracker)
+
+        with meanwhile(beside_the_image) as budget:
             simulated = _image(scenario, record)
             image = simulated.result() if simulated else None
     summary = {

@@ -118,6 +118,7 @@ def isochromat_samples(record, plan, head, per_voxel=32):
         if not is_train:
             mz[hit], since_us[hit] = -now, time_us
             continue
+        places = np.float32([*points[hit].T, np.ones(len(hit))])
         for echo, offset_us in enumerate(slices.echo_offsets_us, 1):
             if contrast.readout == "tse":
                 transverse = now * np.exp(-echo * protocol.echo_spacing_us / t2[hit])
@@ -131,9 +132,7 @@ def isochromat_samples(record, plan, head, per_voxel=32):
                 phases = np.float32(2 * np.pi * plan.coils.waves) @ moved[:3]
                 coils = plan.coils.mix @ (np.cos(phases) + 1j * np.sin(phases))
                 seen = coils * np.float32(m0[hit] * transverse)
-                angles = np.float32(2 * np.pi * (sampling.line_k[line] + along)) @ np.float32(
-                    in_fov.T
-                )
+                angles = np.float32(2 * np.pi * (sampling.line_k[line] + along)) @ in_fov
                 pairs = np.ascontiguousarray(seen.T).view(np.float32)
                 cosines, sines = ((f(angles) @ pairs).view(np.complex64) for f in (np.cos, np.sin))
                 samples[:, line] = (cosines - 1j * sines).T

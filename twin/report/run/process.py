@@ -53,6 +53,8 @@ class ReportProcess:
 
 
 def _draw() -> None:
+    if hasattr(os, "nice"):
+        os.nice(5)  # It takes the time that the scan leaves.
     gc.disable()  # The libraries' objects last, and the process is short-lived.
     from twin.report.page import draw, files_of
     from twin.report.run.page import plots_without_image, run_page
