@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+# The two test processes share two cores, so the libraries' threads must sleep when they are idle.
+os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _state_folder(tmp_path_factory):

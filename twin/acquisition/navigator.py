@@ -165,7 +165,7 @@ class NavigatorSettings(Settings):
             )
         if not (neck or jaw):
             notes.append("The head is rigid.")
-        return [*notes, f"Motion changes {'no B1' if b0 else 'neither B0 nor B1'}."]
+        return [*notes, f"Motion does not change {'B1' if b0 else 'B0 or B1'}."]
 
 
 class WaterNavigatorSettings(NavigatorSettings):

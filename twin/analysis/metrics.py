@@ -43,12 +43,6 @@ def _assigned(record: ScanRecord) -> tuple[Pose, Integers]:
     return np.ascontiguousarray(poses).reshape(-1, 4, 4), rows
 
 
-def assigned_poses(record: ScanRecord) -> Pose:
-    """The assigned pose at each echo, as (trains, echoes or 1, 4, 4)."""
-    poses, rows = _assigned(record)
-    return poses[rows]
-
-
 def residuals_mm(record: ScanRecord) -> Floats:
     """(trains, echoes): the score between the assigned pose and the true one, dummies included."""
     every = np.arange(len(record.trains.shot))

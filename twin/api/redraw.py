@@ -22,7 +22,7 @@ from twin.rowpair.benchmark_report import write_benchmark_report
 from twin.rowpair.correction_report import write_correction_report
 from twin.scan.result import read_run
 from twin.storage.results import read_summary
-from twin.studies.study import Gallery
+from twin.studies.gallery import Gallery
 
 _DAMAGE = FileNotFoundError, ValueError, KeyError, EOFError, BadGzipFile, BadZipFile, zlib.error
 _WRITERS: dict[str, Callable[[dict[str, Any], Path], None]] = {

@@ -36,6 +36,9 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "serve": serve.serve,
 }
 
+_MALLOC_OPTIONS = {-1: 1 << 28, -3: 1 << 25, -8: 1}
+"""M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_ARENA_MAX."""
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
@@ -91,12 +94,7 @@ app.add_typer(_rowpair, name="rowpair")
 def _keep_freed_memory() -> None:
     """glibc hands each large array back to the system, which then has to zero the next one."""
     if sys.platform == "linux":
-        trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # From malloc.h.
-        for option, value in {
-            trim_threshold: 1 << 28,
-            mmap_threshold: 1 << 25,
-            arena_max: 1,
-        }.items():
+        for option, value in _MALLOC_OPTIONS.items():
             ctypes.CDLL(None).mallopt(option, value)
 
 

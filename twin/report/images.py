@@ -1,6 +1,7 @@
 """Images beside their still reference, and CSF's signal from shot to shot."""
 
 import math
+import textwrap
 from collections.abc import Mapping
 
 import numpy as np
@@ -13,10 +14,10 @@ from twin.report import plots
 from twin.report.plots import BLUE, GREY, INK, RED, WIDTH_INCHES, YELLOW
 from twin.scanner.record import DUMMY, ScanRecord
 
-_LONGEST_NAME = 18
+_NAME_LETTERS = 18
 _GAIN = 4
 _WIDEST = 1.7
-_BESIDE_INCHES, _GAP_INCHES = 0.22, 0.03
+_BESIDE_INCHES, _GAP_INCHES = 0.38, 0.03
 
 
 def plot_images(reference: Planes, arms: Mapping[str, Planes], only: str = "") -> Figure:
@@ -29,15 +30,14 @@ def plot_images(reference: Planes, arms: Mapping[str, Planes], only: str = "") -
     names = [only] if only else names
     sizes_mm = np.array([_shown_mm(reference, name) for name in names])
     shapes = np.tile(sizes_mm[:, 0] / sizes_mm[:, 1], 2)
-    height = min((WIDTH_INCHES - 2 * _BESIDE_INCHES) / shapes.sum() - _GAP_INCHES, 3.2)
+    height = min((WIDTH_INCHES - _BESIDE_INCHES - _GAP_INCHES * len(shapes)) / shapes.sum(), 3.2)
     lefts = np.cumsum([0, *(height * shapes + _GAP_INCHES)])
-    lefts += (WIDTH_INCHES - lefts[-1]) / 2
+    lefts += max((WIDTH_INCHES - lefts[-1]) / 2, _BESIDE_INCHES)
     montage = plots.Montage((height + _GAP_INCHES) * (len(arms) + 1) + 0.26)
     grey = {"cmap": "gray", "vmin": 0, "vmax": float(reference["white"][0])}
     for row, (label, planes) in enumerate([("Still head", reference), *arms.items()]):
         bottom = (height + _GAP_INCHES) * (len(arms) - row)
-        if len(label) > _LONGEST_NAME:
-            label = f"{label[: _LONGEST_NAME - 1]}…"
+        label = textwrap.fill(label, _NAME_LETTERS, max_lines=2, placeholder="…")
         panels = [(name, planes[name]) for name in names]
         if row:
             panels += [(name, _GAIN * np.abs(planes[f"{name}_difference"])) for name in names]

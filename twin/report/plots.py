@@ -94,10 +94,8 @@ class Montage:
         if above:
             self.axes.text(left + width / 2, bottom + height + 0.08, above, ha="center")
         if beside:
-            middle = bottom + height / 2
-            self.axes.text(
-                left - 0.05, middle, beside, ha="right", va="center", rotation=90, size=9
-            )
+            upright: Any = {"ha": "right", "va": "center", "ma": "center", "rotation": 90}
+            self.axes.text(left - 0.05, bottom + height / 2, beside, size=9, **upright)
         extent = (left, left + width, bottom, bottom + height)
         return self.axes.imshow(
             values.T, origin="lower", extent=extent, aspect="auto", interpolation="none", **style

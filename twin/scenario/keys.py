@@ -133,6 +133,8 @@ def explain(error: ValidationError, keys: dict[str, Any]) -> tuple[KeyPath, str]
     if isinstance(given, list):  # Where a number or a list will do, the list's fault is the news.
         problem = next((p for p in problems if p["input"] is not given), problems[-1])
     reason = re.sub(r"^\w+ should", "must", problem["msg"]).split(", unable to parse")[0]
+    if problem["type"] == "path_type":
+        reason = "must be a path"
     if isinstance(given, str) and re.fullmatch(r"-?\d+,\d+", given):
         return path, f"write {given} with a decimal point, and no separator of thousands"
     return path, f"{reason}, not {_shown(problem['input'])}"

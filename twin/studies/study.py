@@ -17,7 +17,7 @@ from twin.scenario.yaml_loader import dump_yaml
 from twin.storage.results import heading, write_csv, write_summary
 from twin.studies import rescans
 from twin.studies.evaluator import Evaluator
-from twin.studies.gallery import Gallery as Gallery
+from twin.studies.gallery import Gallery
 from twin.studies.plan import Plan
 from twin.studies.statistics import CONFIDENCE
 from twin.studies.tables import MetricsTable, label_of

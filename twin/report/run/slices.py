@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from twin.report.page import Plot, Section
-from twin.report.plots import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, new_figure
+from twin.report.plots import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, framed_figure, legend_above
 from twin.scan.result import ScanResult
 from twin.scanner.record import DUMMY, NEVER, ScanRecord
 
@@ -58,7 +58,7 @@ def plot_tr(record: ScanRecord, layout: dict[str, Any]) -> Figure:
     index = int(np.argmax(has_data * (1 + (trains.shot_start_us > navigators.start_us[0]))))
     zero_us = trains.shot_start_us[index]
     length_ms = (np.append(trains.shot_start_us, record.end_us)[index + 1] - zero_us) / 1000
-    figure = new_figure(min(2.6 + 0.07 * len(layout["centres_mm"]), 6))
+    figure = framed_figure(min(2.6 + 0.07 * len(layout["centres_mm"]), 6))
     upper, lower = figure.subplots(
         2, sharex=True, height_ratios=[figure.get_figheight() - 1.4, 0.5]
     )
@@ -100,17 +100,18 @@ def plot_tr(record: ScanRecord, layout: dict[str, Any]) -> Figure:
         lower.set_yticks([1, 0], ["Frames", "FOV updates"])
     else:
         lower.set_yticks([0.5], ["No tracker"])
+    figure.subplots_adjust(hspace=0.05)
     upper.yaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     upper.set(ylabel="Slice", ylim=(-1, len(layout["centres_mm"])))
     lower.set(xlim=(0, length_ms), ylim=(-0.6, 1.6), xlabel="Time from the start of the TR (ms)")
-    figure.legend(loc="outside upper center", ncols=5)
+    legend_above(figure)
     return figure
 
 
 def plot_by_slice(table: "pd.DataFrame", axis: str) -> Figure:
     """The residual and its two parts, above each slice's SSIM if there is an image."""
     has_image = "image_ssim" in table
-    figure = new_figure(4.2 if has_image else 2.9)
+    figure = framed_figure(4.2 if has_image else 2.9)
     rows = figure.subplots(
         1 + has_image, sharex=True, squeeze=False, height_ratios=[2, 1][: 1 + has_image]
     )[:, 0]
@@ -128,5 +129,5 @@ def plot_by_slice(table: "pd.DataFrame", axis: str) -> Figure:
         rows[1].plot(table["centre_mm"], table["image_ssim"], "o-", ms=3.5, color=INK)
         rows[1].set(ylabel="Image SSIM", ylim=(min(rows[1].get_ylim()[0], 0.99), None))
     rows[-1].set_xlabel(f"Centre of the slice along {axis} (mm)")
-    figure.legend(loc="outside upper center", ncols=3)
+    legend_above(figure)
     return figure

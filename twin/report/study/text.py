@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from twin.report.console import clock, count, number, print_table, say, warn
+from twin.report.console import clock, count, number, point_to, print_table, say, warn
 from twin.studies.rescans import EXPECTED_TIME, RESCANNED
 from twin.studies.statistics import MIN_SUBJECTS
 from twin.studies.study import cells_of
@@ -288,5 +288,4 @@ def print_assumptions(s: Summary, first: str = "") -> None:
     if first:
         say(f"Assumed: {first}. The report lists the model's other assumptions.", "dim")
     else:
-        assumptions = count(len(s["assumptions"]), "assumption")
-        say(f"This rests on {assumptions}; the report lists them.", "dim")
+        point_to(s["assumptions"])
