@@ -74,8 +74,9 @@ def _image_plots(run: ScanResult) -> list[Section]:
 def _head_plots(run: ScanResult) -> list[Section]:
     if run.head is None:
         return []
-    navigator = run.scenario["navigator"]
-    navigator_fov_mm = np.multiply(navigator["matrix"], navigator["voxel_mm"]).tolist()
+    navigator, navigator_fov_mm = run.scenario["navigator"], None
+    if run.record.has_navigators:
+        navigator_fov_mm = np.multiply(navigator["matrix"], navigator["voxel_mm"]).tolist()
     plot = Plot(
         "head", partial(plots.plot_head, run.head, navigator_fov_mm, run.summary["fov_xyz_mm"])
     )

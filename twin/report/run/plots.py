@@ -256,13 +256,11 @@ def plot_snapshot(snapshot: Snapshot, aligned: Image) -> Figure:
 
 
 def plot_head(
-    preview: HeadPreview, navigator_fov_mm: Sequence[float], sequence_fov_mm: Sequence[float]
+    preview: HeadPreview, navigator_fov_mm: Sequence[float] | None, sequence_fov_mm: Sequence[float]
 ) -> Figure:
     """Both fields of view are sizes along x, y and z, about the isocentre."""
-    fovs = {
-        "Navigator FOV": (np.array(navigator_fov_mm), GREEN, "-"),
-        "Sequence FOV": (np.array(sequence_fov_mm), PINK, "--"),
-    }
+    fovs = {"Navigator FOV": (np.array(navigator_fov_mm), GREEN, "-")} if navigator_fov_mm else {}
+    fovs["Sequence FOV"] = np.array(sequence_fov_mm), PINK, "--"
     planes = {"Sagittal": preview.sagittal, "Coronal": preview.coronal, "Axial": preview.axial}
     colours = np.array([to_rgb(_TISSUES[tissue][1]) for tissue in TISSUES]) / 255
     reach_mm = 22 + max(np.abs(preview.extents_mm).max(), *(f[0].max() / 2 for f in fovs.values()))
