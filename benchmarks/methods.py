@@ -1,19 +1,21 @@
-"""Every method that reads images, on the same rigid heads and in the same scans, on one thread.
+"""The error of every method that reads images, on the same navigators and in the same scans.
 
-    python benchmarks/methods.py [METHOD or model.safetensors ...]
+    python benchmarks/methods.py [--only soft|rigid|scans] [METHOD or model.safetensors ...]
 
-With TWIN_TEST_DATA set, it adds the test data's independently simulated navigators. A failure
-counts as no correction. It takes about three minutes. SimpleITK is too slow for the scans.
+A failure counts as no correction. With TWIN_TEST_DATA set, the rigid heads include the test data's
+independently simulated navigators. It takes about five minutes.
 """
 
+import argparse
 import os
-import sys
 import tempfile
-import time
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import torch
+from necks import Series, soft_series
 
 import twin
 from motion_models.poses import Floats, Pose, from_euler, identity
@@ -25,50 +27,74 @@ from twin.anatomy.settings import Colin27Settings
 from twin.learning import Split
 from twin.registration.cnn.datasets import augmented, evaluation_session, geometry_of, head_of
 from twin.registration.cnn.model import Model, load_model, new_network
-from twin.registration.cnn.recipe import SHIPPED
+from twin.registration.cnn.recipe import NAMES, SHIPPED
 from twin.registration.cnn.tensors import correlation, tensor
 from twin.registration.series import SeriesFile
 from twin.registration.surrogates import SCANNER, in_our_axes
+from twin.report.console import print_table
 from twin.scan.pipeline import scan_metrics
 from twin.scenario.model import Scenario, for_subject
 from twin.threads import one_thread
 
 NAVIGATOR = NavigatorSettings()
-HEADS, SUBJECTS = 12, 4
-
-Keys = dict[str, object]
-Case = tuple[list[Volume], Pose]
-"""Volumes that start with their reference, and their true poses."""
-
-
-def methods(folder: Path) -> dict[str, Keys]:
-    """The keys of each method's scenario. A CNN has 40 ms of latency, the others about 275."""
-    shipped = load_model("features", torch.device("cpu")).card
-    untrained = folder / "untrained.safetensors"
-    Model(new_network(shipped.recipe, shipped.matrix), shipped).write(untrained)
-    quick = {"kind": "iterative", "latency": "local-gpu"}
-    known = {
-        "none": {"registration": "ideal", "policy": "none"},
-        "iterative": {"registration": "iterative"},
-        "iterative-at-60": {"registration": quick, "lead_time_ms": 60},
-        "simpleitk": {"registration": "simpleitk"},
-        "untrained": cnn(untrained),
-        **{name: cnn(name) for name in SHIPPED},
-    }
-    return {name: known.get(name) or cnn(name) for name in sys.argv[1:] or known}
-
-
-def cnn(model: str | Path) -> Keys:
-    return {
-        "registration": {"kind": "cnn", "model": str(model), "device": "cpu"},
+HEADS, SUBJECTS, SIMPLEITK_SOFT_PAIRS = 12, 4, 2
+ERRORS = "Error in mm, median / 95th percentile"
+KEYS = {
+    "none": {"registration": "ideal", "policy": "none"},
+    "plain": {"registration": {"kind": "iterative", "follow_skull": False}},
+    "iterative": {"registration": "iterative"},
+    "iterative-at-60": {
+        "registration": {"kind": "iterative", "latency": "local-gpu"},
         "lead_time_ms": 60,
-    }
+    },
+    "simpleitk": {"registration": "simpleitk"},
+}
 
 
-def cases() -> dict[str, list[Case]]:
+def scenario_of(name: str, folder: Path) -> Scenario:
+    """Any name that is not in `KEYS` is a CNN, with 40 ms of latency and a lead time of 60 ms."""
+    if name == "untrained":
+        card, name = load_model("features", torch.device("cpu")).card, f"{folder}/0.safetensors"
+        Model(new_network(card.recipe, card.matrix), card).write(Path(name))
+    cnn = {"registration": {"kind": "cnn", "model": name, "device": "cpu"}, "lead_time_ms": 60}
+    return twin.load({"motion": "child", **KEYS.get(name, cnn)})
+
+
+def registered(scenario: Scenario, volumes: list[Volume]) -> tuple[Pose, int]:
+    """The pose of each volume against the first, and the number of failures."""
+    reference, *others = volumes
+    if scenario.policy.kind == "none":
+        return np.array([identity() for _ in others]), 0
+    method = scenario.registration.build(np.random.default_rng(0))
+    method.prepare(reference)
+    found = [method.align(volume).pose for volume in others]
+    poses = [identity() if pose is None else pose for pose in found]
+    return np.array(poses), sum(pose is None for pose in found)
+
+
+def spread(errors_mm: Iterable[float]) -> str:
+    """The median and the 95th percentile, to two digits."""
+    return " / ".join(f"{mm:#.2g}".rstrip(".") for mm in np.percentile([*errors_mm], [50, 95]))
+
+
+def soft(scenarios: dict[str, Scenario]) -> None:
+    errors_mm: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    failed = dict.fromkeys(scenarios, 0)
+    for title, (volumes, truth) in soft_series():
+        for name, scenario in scenarios.items():
+            end = SIMPLEITK_SOFT_PAIRS + 1 if name == "simpleitk" else None
+            poses, failures = registered(scenario, volumes[:end])
+            errors_mm[title][name].extend(scores(truth[1:end], poses))
+            failed[name] += failures
+    rows = [[title, *map(spread, found.values())] for title, found in errors_mm.items()]
+    print_table([*rows, ["Failed", *failed.values()]], ["Navigator", *scenarios], ERRORS)
+
+
+def rigid_series() -> dict[str, list[Series]]:
+    """In the first two, the moves are small and large by turns."""
     rng = np.random.default_rng(2022)
 
-    def case(head: Head, pairs: int) -> Case:
+    def series(head: Head, pairs: int) -> Series:
         session = evaluation_session(head, NAVIGATOR, pairs, "rendered", rng)
         return [Volume(image, NAVIGATOR.affine) for image in session.images], session.poses
 
@@ -76,88 +102,81 @@ def cases() -> dict[str, list[Case]]:
     renderer = NavigatorRenderer(colin27, NAVIGATOR)
     seven = np.array([identity(), *from_euler(in_our_axes(SCANNER))])
     found = {
-        "heads": [case(augmented(head_of(Split.TEST, n), rng), 10) for n in range(HEADS)],
-        "colin27": [case(colin27, 60)],
-        "seven": [([renderer.render_still(pose, rng) for pose in seven], seven)],
+        "Test heads": [series(augmented(head_of(Split.TEST, n), rng), 10) for n in range(HEADS)],
+        "Colin27": [series(colin27, 60)],
+        "Table 5": [([renderer.render_still(pose, rng) for pose in seven], seven)],
     }
     if data := os.environ.get("TWIN_TEST_DATA"):
-        series = SeriesFile(Path(data, "navigators", "colin27_fat.nii.gz"))
-        truth = np.loadtxt(
-            series.path.with_name("colin27_fat_truth.csv"), delimiter=",", skiprows=1
-        )
-        found["public"] = [
-            ([series.volume(n) for n in range(len(series))], from_euler(truth[:, 1:]))
-        ]
+        file = SeriesFile(Path(data, "navigators", "colin27_fat.nii.gz"))
+        truth = np.loadtxt(file.path.with_name("colin27_fat_truth.csv"), delimiter=",", skiprows=1)
+        volumes = [file.volume(n) for n in range(len(file))]
+        found["Independent"] = [(volumes, from_euler(truth[:, 1:]))]
     return found
 
 
-def register(scenario: Scenario, sessions: list[Case]) -> Floats:
-    """For each pair: the error in mm, the NCC, the process time in ms, and 1 if it failed."""
-    rows = []
-    for (reference, *volumes), poses in sessions:
-        method = scenario.registration.build(np.random.default_rng(0))
-        corrects = scenario.policy.kind != "none"
-        if corrects:
-            method.prepare(reference)
-            method.align(reference)
-        for volume, true in zip(volumes, poses[1:], strict=True):
-            start = time.process_time()
-            pose = method.align(volume).pose if corrects else identity()
-            ms = 1000 * (time.process_time() - start)
-            used = identity() if pose is None else pose
-            pair = (tensor(one[None]) for one in (reference.data, volume.data, used))
-            ncc = correlation(*pair, geometry_of(NAVIGATOR)).item()
-            rows.append((float(scores(true, used)), ncc, ms, pose is None))
-    return np.array(rows).T
+def correlations(volumes: list[Volume], poses: Pose) -> Floats:
+    """The NCC of each volume with the first, once its pose is undone."""
+    reference, geometry = tensor(volumes[0].data[None]), geometry_of(NAVIGATOR)
+    pairs = zip(volumes[1:], poses, strict=True)
+    moved = ((tensor(volume.data[None]), tensor(pose[None])) for volume, pose in pairs)
+    return np.array([correlation(reference, *each, geometry).item() for each in moved])
 
 
-def spread(errors_mm: Floats) -> str:
-    return "{:.3f} / {:.3f}".format(*np.percentile(errors_mm, [50, 95]))
+def rigid(scenarios: dict[str, Scenario]) -> None:
+    sets, rows, thesis_rows = rigid_series(), [], []
+    for name, scenario in scenarios.items():
+        errors_mm, failed = defaultdict(list), 0
+        for title, every in sets.items():
+            for volumes, truth in every:
+                poses, failures = registered(scenario, volumes)
+                errors_mm[title].extend(scores(truth[1:], poses))
+                failed += failures
+                if title == "Colin27":
+                    ncc = correlations(volumes, poses).reshape(-1, 2).mean(axis=0)
+        heads, colin27, seven, *independent = errors_mm.values()
+        samples = heads[0::2], heads[1::2], colin27[0::2], colin27[1::2], *independent
+        rows.append([name, *map(spread, samples), failed])
+        thesis_rows.append([name, *(f"{x:.3f}" for x in ncc), *(f"{mm:.2f}" for mm in seven)])
+    titles = [f"{title},\n{size}" for title in [*sets][:2] for size in ("small", "large")]
+    print_table(rows, ["Method", *titles, *[*sets][3:], "Failed"], ERRORS)
+    print_table(
+        thesis_rows,
+        ["Method", "NCC,\nsmall", "NCC,\nlarge", *(f"Pose {n}" for n in range(1, 8))],
+        "Colin27: NCC, and the error in mm at each pose of Olausson's Table 5",
+    )
 
 
-def measure(keys: Keys, navigators: dict[str, list[Case]]) -> dict[str, dict[str, str]]:
-    scenario = twin.load({"motion": "child", **keys})
-    found = {name: register(scenario, sessions) for name, sessions in navigators.items()}
-    heads, colin27, every = found["heads"], found["colin27"], np.hstack(list(found.values()))
-    subjects = 0 if scenario.registration.kind == "simpleitk" else SUBJECTS
-    scans = [scan_metrics(for_subject(scenario, n)) for n in range(subjects)]
-
-    def mean(key: str) -> float:
-        return np.mean([scan[key] for scan in scans] or [np.nan])
-
-    return {
-        "Error in mm, median / 95th percentile": {
-            "Test heads, small": spread(heads[0, 0::2]),
-            "Test heads, large": spread(heads[0, 1::2]),
-            "Colin27, small": spread(colin27[0, 0::2]),
-            "Colin27, large": spread(colin27[0, 1::2]),
-            **({"Independent": spread(found["public"][0])} if "public" in found else {}),
-            "Failed": f"{every[3].sum():.0f}",
-        },
-        "Colin27: NCC, time, and the error in mm at the poses of Olausson's Table 5": {
-            "NCC, small": f"{colin27[1, 0::2].mean():.3f}",
-            "NCC, large": f"{colin27[1, 1::2].mean():.3f}",
-            "ms": f"{np.median(every[2]):.1f}",
-            **{f"Pose {n}": f"{mm:.2f}" for n, mm in enumerate(found["seven"][0], 1)},
-        },
-        f"flair-7t on child, means of {SUBJECTS} subjects": {
-            "Lead time, ms": f"{scenario.lead_time_ms:g}",
-            "Residual RMS, mm": f"{mean('residual_rms_mm'):.3f}",
-            "Weighted, mm": f"{mean('residual_weighted_mm'):.3f}",
-            "Overhead, %": f"{mean('overhead_percent'):.1f}",
-            "Failed": f"{mean('failed_results'):.1f}",
-        },
+def scans(scenarios: dict[str, Scenario]) -> None:
+    columns = {
+        "Residual RMS, mm": ("residual_rms_mm", 3),
+        "Weighted, mm": ("residual_weighted_mm", 3),
+        "Overhead, %": ("overhead_percent", 1),
+        "Failed": ("failed_results", 1),
     }
+    rows = []
+    for name, scenario in scenarios.items():
+        found = [scan_metrics(for_subject(scenario, n)) for n in range(SUBJECTS)]
+        means = [f"{np.mean([scan[key] for scan in found]):.{n}f}" for key, n in columns.values()]
+        rows.append([name, f"{scenario.lead_time_ms:g}", *means])
+    print_table(rows, ["Method", "Lead time, ms", *columns], f"Means of {SUBJECTS} children")
+
+
+PARTS = {
+    "soft": (soft, ["plain", "iterative", "simpleitk", "features-rigid", "features"]),
+    "rigid": (rigid, ["none", "iterative", "simpleitk", "untrained", *SHIPPED]),
+    "scans": (scans, ["none", "iterative", "iterative-at-60", *NAMES]),
+}
 
 
 def main() -> None:
-    navigators = cases()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("methods", nargs="*")
+    parser.add_argument("--only", choices=PARTS)
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        rows = {name: measure(keys, navigators) for name, keys in methods(Path(folder)).items()}
-    for title, columns in next(iter(rows.values())).items():
-        print(f"\n{title}\n\n| Method | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
-        for name, tables in rows.items():
-            print(f"| `{name}` | {' | '.join(tables[title].values())} |")
+        for part in [options.only] if options.only else PARTS:
+            measure, names = PARTS[part]
+            measure({name: scenario_of(name, Path(folder)) for name in options.methods or names})
 
 
 if __name__ == "__main__":

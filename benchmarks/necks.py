@@ -1,13 +1,9 @@
-"""The error of each method on soft heads that move by up to 3 mm and 4 deg an axis.
+"""The soft heads of `methods.py`, which move by up to 3 mm and 4 deg an axis.
 
-    python benchmarks/necks.py [METHOD or model.safetensors ...]
-
-No method was trained or tuned on these heads. A failure counts as no correction. The warped ones
-are made without the twin's renderer: every 2 mm of tissue is a point with its own
-displacement, and finufft sums the points into k-space. It takes about two minutes.
+No method was trained or tuned on them. The warped ones are made without the twin's renderer: every
+2 mm of tissue is a point with its own displacement, and finufft sums the points into k-space.
 """
 
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,18 +12,14 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from motion_models.poses import Floats, Pose, from_euler
-from motion_models.scores import score
 from twin.acquisition.b0 import B0Settings, OffResonance
-from twin.acquisition.navigator import KINDS as NAVIGATORS
-from twin.acquisition.navigator import Volume
+from twin.acquisition.navigator import KINDS, Volume
 from twin.acquisition.renderer import NavigatorRenderer
 from twin.anatomy.head import Head
 from twin.anatomy.procedural import procedural_head
 from twin.anatomy.settings import Colin27Settings
 from twin.anatomy.soft import JawSettings, NeckSettings, soft_head
 from twin.anatomy.variation import varied_head
-from twin.registration.settings import KINDS
-from twin.threads import one_thread
 
 TISSUES = {
     "fat": {"fat": 1.0, "white": 0.03, "grey": 0.03, "csf": 0.03, "other": 0.03},
@@ -136,7 +128,7 @@ def moves(count: int, rng: np.random.Generator) -> Pose:
 def rendered(head: Head, kind: str, field_t: float, rng: np.random.Generator) -> Series:
     """By the twin's renderer, with its default neck, jaw and B0."""
     soft = soft_head(head, NeckSettings(), JawSettings())
-    renderer = NavigatorRenderer(soft, NAVIGATORS.parse({"kind": kind, "snr": SNR[kind]}), 5)
+    renderer = NavigatorRenderer(soft, KINDS.parse({"kind": kind, "snr": SNR[kind]}), 5)
     b0, poses = OffResonance.drawn(B0Settings(), head, field_t, rng), moves(PAIRS, rng)
     volumes = [
         renderer.render_still(pose, rng, jaw_deg=jaw_deg, off_resonance=b0.in_fov(pose, np.eye(4)))
@@ -145,7 +137,8 @@ def rendered(head: Head, kind: str, field_t: float, rng: np.random.Generator) ->
     return volumes, poses
 
 
-def cases() -> Iterator[tuple[str, Series]]:
+def soft_series() -> Iterator[tuple[str, Series]]:
+    """Each head in each kind of navigator, with the name of that kind."""
     rng, colin27 = np.random.default_rng(2027), Colin27Settings().load()
     for number in range(HEADS):
         head = varied_head(colin27, rng) if number % 2 else procedural_head(rng)
@@ -157,39 +150,3 @@ def cases() -> Iterator[tuple[str, Series]]:
         yield "Water, no B0", rendered(head, "water", 0, rng)
         yield "Water, warped", water.series(PAIRS, rng)
         yield "Water, 3 T", rendered(head, "water", 3, rng)
-
-
-def errors_mm(keys: dict[str, object], series: Series) -> Iterator[tuple[float, bool]]:
-    """Each pair's error, and whether it failed."""
-    (reference, *volumes), poses = series
-    method = KINDS.parse(keys).build(np.random.default_rng(0))
-    method.prepare(reference)
-    for volume, true in zip(volumes, poses[1:], strict=True):
-        pose = method.align(volume).pose
-        yield score(true, np.eye(4) if pose is None else pose), pose is None
-
-
-def main() -> None:
-    known = {
-        "plain": {"kind": "iterative", "follow_skull": False},
-        "iterative": {"kind": "iterative"},
-        "simpleitk": {"kind": "simpleitk"},
-    }
-    names = sys.argv[1:] or [*known, "features-rigid", "features"]
-    found: dict[str, dict[str, list[tuple[float, bool]]]] = {name: {} for name in names}
-    for title, series in cases():
-        for name, row in found.items():
-            keys = known.get(name) or {"kind": "cnn", "model": name, "device": "cpu"}
-            pairs = 2 if name == "simpleitk" else PAIRS
-            row.setdefault(title, []).extend(errors_mm(keys, [x[: pairs + 1] for x in series]))
-    titles = [*found[names[0]], "Failed"]
-    print(f"| Method | {' | '.join(titles)} |\n|---|{'---|' * len(titles)}")
-    for name, row in found.items():
-        table = np.array(list(row.values()))
-        cells = [f"{a:.3f} / {b:.3f}" for a, b in np.percentile(table[..., 0], [50, 95], axis=1).T]
-        print(f"| `{name}` | {' | '.join(cells)} | {table[..., 1].sum():.0f} |")
-
-
-if __name__ == "__main__":
-    with one_thread():
-        main()

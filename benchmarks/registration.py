@@ -1,6 +1,7 @@
 """Speed and accuracy of navigators and their registration, on one thread.
 
-`iterative` runs beside SimpleITK on the same navigators, and the renderer beside finufft.
+`iterative` runs beside SimpleITK and the CNNs on the same navigators, and the renderer beside
+finufft. `methods.py` has the errors of them all, on more heads.
 """
 
 import resource
@@ -21,6 +22,8 @@ from twin.anatomy.head import Head
 from twin.anatomy.procedural import procedural_head
 from twin.anatomy.settings import Colin27Settings
 from twin.anatomy.variation import varied_head
+from twin.registration.cnn.recipe import NAMES
+from twin.registration.cnn.settings import CnnSettings
 from twin.registration.iterative.method import IterativeSettings
 from twin.registration.simpleitk import SimpleITKSettings
 
@@ -60,6 +63,18 @@ def compare_methods(name: str, head: Head, rng: np.random.Generator) -> None:
     print(f"{name:<11}iterative is {mean_ms[1] / mean_ms[0]:.0f} times faster\n")
 
 
+def compare_networks(head: Head, rng: np.random.Generator) -> None:
+    renderer = NavigatorRenderer(head, SETTINGS)
+    poses = identity(), *from_euler(rng.uniform(-2, 2, (PAIRS, 6)))
+    reference, *volumes = (renderer.render_still(pose, rng) for pose in poses)
+    networks = {name: CnnSettings(model=name, device="cpu") for name in NAMES}
+    print("Median time a registration, for moves of up to 2 mm and 2 deg an axis")
+    for name, settings in {"iterative": IterativeSettings(), **networks}.items():
+        method = settings.build(rng)
+        method.prepare(reference)
+        print(f"{name:<21}{np.median([timed(method.align, one)[1] for one in volumes]):8.2f} ms")
+
+
 def compare_renderers(head: Head, rng: np.random.Generator) -> None:
     NavigatorRenderer(head, SETTINGS).render_still(identity(), rng)
     renderer, set_up_ms = timed(NavigatorRenderer, head, SETTINGS)
@@ -85,6 +100,7 @@ def main() -> None:
     compare_methods("procedural", procedural_head(rng), rng)
     compare_renderers(colin27, rng)
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
+    compare_networks(colin27, rng)  # Last, so that PyTorch is no part of that memory.
 
 
 if __name__ == "__main__":

@@ -1,10 +1,13 @@
-"""Row pairs on one thread: the time for a pair, and what `correct` gains on heads it never saw.
+"""Row pairs on one thread: their speed, and what `correct` gains on heads that it never saw.
 
-Name groups of slices to run only those: the table in docs/rowpair.md is `abrupt smooth varied`.
-It fails if any slice loses more than 0.01 of SSIM.
+    python benchmarks/rowpair.py                       # the time for a pair and for a slice
+    python benchmarks/rowpair.py smooth abrupt varied  # the gains, in about twelve minutes
+
+The gains fail if any slice loses more than 0.01 of SSIM.
 """
 
 import argparse
+from itertools import product
 from time import process_time
 from typing import Literal, get_args
 
@@ -13,19 +16,18 @@ import numpy as np
 from motion_models.poses import Floats
 from motion_models.scores import scores
 from twin.learning import Split
+from twin.report.console import print_table
 from twin.rowpair import thesis
 from twin.rowpair.benchmark import pair_ms
 from twin.rowpair.correction import correct, reconstruct
 from twin.rowpair.datasets import (
     COLIN27,
-    NARROW_PX,
     Heads,
-    PairDataset,
     SimulatedScan,
     draw_poses,
     simulate_scan,
 )
-from twin.rowpair.estimator import ANGLE, in_space
+from twin.rowpair.estimator import in_space
 from twin.rowpair.network import SingleNetwork
 from twin.rowpair.scan import Scan
 from twin.threads import one_thread
@@ -34,9 +36,24 @@ Abrupt = Literal["jerks", "twitch", "translation", "central", "jerk-in-drift"]
 
 HEADS = (Heads(Split.TEST, 3), COLIN27)
 GROUPS = {
+    "smooth": {"still": 8, "turn": 16, "turn-and-shift": 12, "turn-steadily": 12, "slight": 12},
     "abrupt": {"jerk": 50, "turn-quickly": 50},
-    "smooth": {"turn": 16, "turn-and-shift": 12, "turn-steadily": 12, "slight": 12, "still": 8},
     "varied": dict.fromkeys(get_args(Abrupt), 8),
+}
+"""How many slices have each kind of motion."""
+TITLES = {
+    "still": "Still",
+    "turn": "Part of a sine, 10-30 deg",
+    "turn-and-shift": "The same about a pivot",
+    "turn-steadily": "Linear, 10-30 deg",
+    "slight": "Smooth, 2-5 deg",
+    "jerk": "A jerk of 2-5 deg",
+    "turn-quickly": "10-30 deg in 10-30 rows",
+    "jerks": "Two to four jerks",
+    "twitch": "A twitch, there and back",
+    "translation": "A jerk with no rotation",
+    "central": "A move at the centre",
+    "jerk-in-drift": "A jerk during a drift",
 }
 LARGEST_LOSS = 0.01
 
@@ -82,10 +99,9 @@ def draw_scan(movement: str, number: int, seed: int) -> SimulatedScan:
 
 
 def one_slice(case: SimulatedScan, network: SingleNetwork) -> list[float]:
+    """The SSIM before, its three gains, the error of the poses, and whether it was corrected."""
     scan = Scan.of(case.kspace)
-    start = process_time()
     found = correct(scan, estimator=network)
-    seconds = process_time() - start
     to_mm = [scan.pixel_mm, scan.pixel_mm, 1]
     before = case.ssim(found.original)
     peers = (reconstruct(scan, poses) for poses in (found.network_poses / to_mm, case.poses_px))
@@ -94,35 +110,35 @@ def one_slice(case: SimulatedScan, network: SingleNetwork) -> list[float]:
         case.ssim(found.image) - before,
         *(case.ssim(image * scan.unit) - before for image in peers),
         np.median(scores(in_space(found.poses), in_space(case.poses_px * to_mm))),
-        seconds,
         found.kept == "corrected",
     ]
 
 
-def print_pairs(network: SingleNetwork) -> None:
-    print(
-        f"one pair            {pair_ms(network, 2, 300):6.2f} ms   (thesis {thesis.PAIR_MS:g} ms)"
-    )
-    print(f"a window of 9 rows  {8 * pair_ms(network, 9, 100):6.2f} ms")
-    print(f"a pair, 127 at once {pair_ms(network, 128, 20):6.2f} ms")
-    narrow, rng = PairDataset(NARROW_PX, 50), np.random.default_rng(50)
-    for row, his in ((0, 0.7), (64, 0.3), (126, 0.7)):
-        pairs, truth = narrow.pairs(np.full(10_000, row), rng)
-        error = np.abs(network.estimate(pairs, row).values[:, 0] - truth)[:, ANGLE].mean()
-        print(f"narrow range, SNR 50, row {row:3}: {error:.3f} deg (thesis {his})")
+def print_times(network: SingleNetwork, seed: int) -> None:
+    pair, window, whole = (pair_ms(network, *sizes) for sizes in ((2, 300), (9, 100), (128, 20)))
+    print(f"one pair             {pair:6.2f} ms   (thesis {thesis.PAIR_MS:g} ms)")
+    print(f"a window of 9 rows   {8 * window:6.2f} ms")
+    print(f"a pair, 127 at once  {whole:6.2f} ms")
+    times_s = []
+    for movement, number in product(("turn", "jerk"), range(5)):
+        scan, start_s = Scan.of(draw_scan(movement, number, seed).kspace), process_time()
+        correct(scan, estimator=network)
+        times_s.append(process_time() - start_s)
+    print(f"correcting a slice   {np.median(times_s):6.2f} s")
 
 
 def print_gains(counts: dict[str, int], network: SingleNetwork, seed: int) -> float:
-    """Print a line for each kind of motion, and return the least gain."""
-    print("\nMedians: SSIM before; its gain by `correct`, the network alone and the true poses")
-    print(f"{'':15} before correct network   truth pose, mm seconds  least gain  corrected")
-    least = []
+    """Print a row of medians for each kind of motion, and return the least gain."""
+    rows, least = [], []
     for movement, count in counts.items():
         found = np.array([one_slice(draw_scan(movement, n, seed), network) for n in range(count)])
-        medians = "".join(f"{value:8.3f}" for value in np.median(found[:, :-1], 0))
-        kept = f"{found[:, -1].sum():.0f} of {count}"
+        *ssim, error_mm = np.median(found[:, :-1], 0)
         least.append(found[:, 1].min())
-        print(f"{movement:14}{medians}{least[-1]:13.3f}{kept:>11}", flush=True)
+        kept = f"{found[:, -1].sum():.0f} of {count}"
+        cells = [f"{value:z.3f}" for value in (*ssim, least[-1])]
+        rows.append([TITLES[movement], kept, *cells, f"{error_mm:.2f}"])
+    gains = "Gain", "Network\nalone", "True\nposes", "Least\ngain"
+    print_table(rows, ["Motion", "Slices\ncorrected", "SSIM\nbefore", *gains, "Pose\nerror, mm"])
     return min(least)
 
 
@@ -134,10 +150,10 @@ def main() -> None:
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"no group is called {unknown.pop()}")
     if not options.groups:
-        print_pairs(network)
-    groups = [GROUPS[name] for name in options.groups] or [{"turn": 10, "jerk": 10}]
-    loss = -min([print_gains(counts, network, options.seed) for counts in groups])
-    if loss > LARGEST_LOSS:
+        print_times(network, options.seed)
+        return
+    counts = {kind: count for name in options.groups for kind, count in GROUPS[name].items()}
+    if (loss := -print_gains(counts, network, options.seed)) > LARGEST_LOSS:
         raise SystemExit(f"A slice lost {loss:.3f} of SSIM")
 
 

@@ -77,6 +77,9 @@ def predict() -> None:
         if protocol in RATINGS:
             errors = (table["predicted loss"] - table["rated loss"])[NODDING].abs()
             print(f"Mean absolute error of the four nodding arms: {errors.mean():.3f}")
+        if protocol == "flair":
+            copied = (rated_losses("mprage") - rated_losses("flair"))[NODDING].abs()
+            print(f"The same for a copy of the MPRAGE's ratings: {copied.mean():.3f}")
         by_subject = rows.pivot_table("residual_weighted_mm", "subject", "arm")
         wins = (by_subject["repeats"] < by_subject["pmc"]).mean()
         print(f"Repeats leave less than PMC in {wins:.0%} of subjects.")

@@ -1,18 +1,21 @@
-"""Images of random protocols and motion, from the default coils, from 16 and from the fewest.
+"""Images of random protocols and motion, from 16 coils and from the fewest that unfold them.
 
     python scripts/sweep_coils.py 100 160
 
-scans the seeds from 100 to 159, and prints each one's NRMSE and then the ratios to 16 coils.
+scans the seeds from 100 to 159, and prints their NRMSE over that with 16 coils. Each scan's own
+values go to standard error.
 """
 
 import math
 import sys
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
 import twin
 from sequences.view_orders import sampled_along
+from twin.report.console import print_table
 from twin.scan.pipeline import scan_metrics
 
 ACCELERATIONS = [(2, 1), (3, 1), (2, 2), (1, 2), (5, 1), (3, 2), (4, 1), (1, 3), (3, 3), (1, 1)]
@@ -72,23 +75,23 @@ def nrmse(scenario: dict[str, Any], coils: int | None) -> float:
 
 
 def main(first: int, last: int) -> None:
-    print("seed  acceleration  retrospective  default  16 coils  fewest")
-    ratios: dict[str, list[float]] = {}
+    ratios: dict[tuple[str, str], list[float]] = defaultdict(list)
     for seed in range(first, last):
         scenario = scenario_of(seed)
-        steps = scenario["sequence"]["acceleration"]
-        default, large, fewest = (nrmse(scenario, n) for n in (None, 16, math.prod(steps)))
-        corrected = scenario["image"]["retrospective"]
-        print(
-            f"{seed:4}  {steps!s:12}  {corrected!s:13}  {default:7.4f}  {large:8.4f}  {fewest:6.4f}"
-        )
-        if steps == (1, 1):
-            ratios.setdefault("Fully sampled, default", []).append(default / large)
+        folds = math.prod(scenario["sequence"]["acceleration"])
+        large, fewest = (nrmse(scenario, coils) for coils in (16, folds))
+        print(f"seed {seed}, {folds}-fold: {large:.4f} with 16, {fewest:.4f}", file=sys.stderr)
+        if folds == 1:
+            ratios["Fully sampled", "One, the default"].append(fewest / large)
         else:
-            ratios.setdefault("Undersampled, default", []).append(default / large)
-            ratios.setdefault("Undersampled, fewest", []).append(fewest / large)
-    for name, found in ratios.items():
-        print(f"{name}: {len(found)} scans, median {np.median(found):.2f}, most {max(found):.2f}")
+            ratios["Undersampled 2- to 9-fold", "As many as the acceleration"].append(
+                fewest / large
+            )
+    rows = [
+        [*names, len(found), f"{np.median(found):.2f}", f"{max(found):.2f}"]
+        for names, found in ratios.items()
+    ]
+    print_table(rows, ["Protocol", "Coils", "Scans", "Median", "Most"], "NRMSE over that with 16")
 
 
 if __name__ == "__main__":

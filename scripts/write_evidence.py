@@ -1,6 +1,6 @@
 """Writes the figures of docs/evidence, by running the commands that those pages show.
 
-    python scripts/write_evidence.py              # every command, in about an hour
+    python scripts/write_evidence.py              # every command, in about an hour and a half
     python scripts/write_evidence.py findings     # those of one page
     python scripts/write_evidence.py camera.py    # those that hold this text
 
