@@ -91,6 +91,7 @@ def print_table(
         title_justify="left",
         box=box.SIMPLE_HEAD,
         show_header=bool(header),
+        padding=(0, 1, 0, 0),
     )
     for name in header:
         table.add_column(plain(name), overflow="fold")

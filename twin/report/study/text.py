@@ -259,6 +259,8 @@ def print_overview(s: Summary) -> None:
             for row in (header, *rows)
         )
     print_table([[*row[:-1], row[-1].replace(", ", "\n")] for row in rows], header)
+    if any(text.endswith("*") for row in rows for text in row[1:-1]):
+        say("A star marks a significant change from the baseline.", "dim")
     rows, header = rescan_rows(s)
     if rows:  # Their intervals would not fit on a line.
         print_table(
