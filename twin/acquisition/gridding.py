@@ -57,7 +57,7 @@ _STEPS = 4096
 def real_spectrum(
     image: Image, matrices: Sequence[NDArray[Any]], negative_x: int, y_last: bool = False
 ) -> NDArray[np.complex64]:
-    """The transform of a real volume, from each axis's Fourier matrix for k = 0, 1, ..., n.
+    """The transform of a real volume, from each axis's Fourier matrix for 0 and n values of k > 0.
 
     The result runs from -n to n along y and z, and from `-negative_x` to n along x. A matrix
     `A + iB` is `A - iB` at -k, so the real products with A and B give both, in half the work.
@@ -92,6 +92,9 @@ def _combine(parts: Image, table: NDArray[np.complex64]) -> None:
 
 def real_nufft(image: Image, angles: NDArray[np.float32]) -> NDArray[np.complex64]:
     """`Σ image[n] exp(-i angles·(n - shape // 2))` for (3, points) angles within ±π, unchecked."""
+    # The table is read quickest along its last axis, so that is the one along which points follow.
+    order = np.argsort(np.abs(angles[:, min(1, angles.shape[1] - 1)] - angles[:, 0])).tolist()
+    image = np.ascontiguousarray(image.transpose(order))
     matrices, to_index, room = [], np.empty((3, 2)), _WIDTH // 2
     for axis, count in enumerate(image.shape):
         half = math.ceil(count * _KERNEL.oversampling / 2)
@@ -102,7 +105,7 @@ def real_nufft(image: Image, angles: NDArray[np.float32]) -> NDArray[np.complex6
     # Along x only k ≥ 0 is kept. Every end has room for the kernel.
     table = real_spectrum(image, matrices, negative_x=room)
     samples = np.empty(angles.shape[1], np.complex64)
-    _read(table.view(np.float32), _taps(), to_index, angles, samples)
+    _read(table.view(np.float32), _taps(), to_index, tuple(angles[a] for a in order), samples)
     return samples
 
 
@@ -194,10 +197,10 @@ def _read(
     """`table` is (x, y, z) with real and imaginary parts interleaved along z."""
     flat, strides = table.ravel(), (table.shape[1] * table.shape[2], table.shape[2])
     for n in range(len(samples)):
-        sign = -1.0 if angles[0, n] < 0 else 1.0
-        x = int((sign * angles[0, n] * to_index[0, 0] + to_index[0, 1]) * _STEPS)
-        y = int((sign * angles[1, n] * to_index[1, 0] + to_index[1, 1]) * _STEPS)
-        z = int((sign * angles[2, n] * to_index[2, 0] + to_index[2, 1]) * _STEPS)
+        sign = -1.0 if angles[0][n] < 0 else 1.0
+        x = int((sign * angles[0][n] * to_index[0, 0] + to_index[0, 1]) * _STEPS)
+        y = int((sign * angles[1][n] * to_index[1, 0] + to_index[1, 1]) * _STEPS)
+        z = int((sign * angles[2][n] * to_index[2, 0] + to_index[2, 1]) * _STEPS)
         first = x // _STEPS * strides[0] + y // _STEPS * strides[1] + z // _STEPS * 2
         rows = (x % _STEPS * _WIDTH, y % _STEPS * _WIDTH, z % _STEPS * _WIDTH)
         real, imaginary = block_sum(flat, first, strides, taps, rows, _WIDTH)  # type: ignore[call-arg, var-annotated]

@@ -98,13 +98,10 @@ class NavigatorRenderer:
             np.broadcast_to(jaw_deg, count)[planes],
             None if off_resonance is None else self._distortion(off_resonance)[planes],
         )
-        groups = RELAXES_AS[self._settings.excites]
-        if not isinstance(signal, Mapping):
-            groups, signal = {"all": TISSUES}, {"all": signal}
         parts = []
-        for name, tissues in groups.items():
-            parts.append(self._spectrum(tissues).sample(posture))
-            parts[-1] *= np.broadcast_to(signal[name], count).astype("f4")[planes, None, None]
+        for spectrum, mz in self.spectra(signal).items():
+            parts.append(spectrum.sample(posture))
+            parts[-1] *= np.broadcast_to(mz, count).astype("f4")[planes, None, None]
         return along_axes(sum(parts[1:], parts[0]), self._inverses).transpose(1, 2, 0)
 
     def render(
@@ -148,6 +145,13 @@ class NavigatorRenderer:
         return self.render(
             poses, identity(), signal, rng, jaw_deg=jaw_deg, off_resonance=off_resonance
         )
+
+    def spectra(self, signal: Signal) -> dict[LayeredSpectrum, float | Floats]:
+        """The spectrum of each group of tissues that has its own signal, with that signal."""
+        if not isinstance(signal, Mapping):
+            return {self._spectrum(TISSUES): signal}
+        groups = RELAXES_AS[self._settings.excites]
+        return {self._spectrum(tissues): signal[name] for name, tissues in groups.items()}
 
     def _spectrum(self, tissues: tuple[str, ...]) -> LayeredSpectrum:
         if tissues not in self._spectra:

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from motion_models.poses import Floats, Pose, identity
 from motion_models.scores import score
 from twin.anatomy.grid import Image
-from twin.tracking.navigator import PlayedNavigator
+
+if TYPE_CHECKING:
+    from twin.tracking.navigator import PlayedNavigator
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +35,7 @@ class Snapshot:
             return cls(**{name: arrays[name][()] for name in arrays})
 
 
-def snapshot_of(navigators: list[PlayedNavigator]) -> Snapshot | None:
+def snapshot_of(navigators: list["PlayedNavigator"]) -> Snapshot | None:
     """None if no registration succeeded."""
     found = [(n, n.result.pose) for n in navigators if n.result and n.result.pose is not None]
     if not found:

@@ -13,7 +13,7 @@ import numpy as np
 from motion_models.poses import Floats, Pose, from_vector, identity, invert, mean_pose, to_vector
 from sequences.signals import PROTON_DENSITY, echo_signals, nominal_signals
 from twin.acquisition.encoding import Encoding, Samples, fourier_matrix
-from twin.anatomy.grid import Grid, along_axes
+from twin.anatomy.grid import Grid
 from twin.anatomy.head import Head
 from twin.imaging.plan import ImagePlan
 from twin.imaging.sampling import MIN_VOXELS, Sampling
@@ -118,29 +118,36 @@ def moving_samples(plan: ImagePlan, head: Head, lesions: int, lines: Lines) -> S
 
 def still_samples(plan: ImagePlan, head: Head, lesions: int) -> Samples:
     """The same for a still head and no navigators, where the transform splits into three."""
+    from twin.acquisition.gridding import real_spectrum
+
     sampling, protocol = plan.sampling, plan.protocol
     tissues = tissues_for(plan, head, lesions)
     grid = tissues.grid
     window = plan.selection.window(grid, identity()) * np.float32(grid.voxel_mm.prod())
-    # Along each axis, the k of every wave and index, each distinct one being transformed once.
+    # Along each axis, the k of every wave and index, each distinct |k| being transformed once.
     count = sampling.grid.shape[sampling.readout_axis]
     indices = [*sampling.lines.T[:, :, None], np.arange(count)[None]]
-    matrices, rows = [], []
+    matrices, steps = [], []
     for axis, at in sorted(zip(sampling.layout, indices, strict=True), key=lambda pair: pair[0]):
         k = sampling.k_axes[axis][at] - plan.coils.waves[:, axis, None, None]
-        distinct, row = np.unique(k, return_inverse=True)
-        profile = plan.selection.profile(axis, grid.axes_mm[axis]).astype(np.float32)
+        distinct = np.union1d(0, np.abs(k))
+        profile = plan.selection.profile(axis, grid.axes_mm[axis])
         matrices.append(fourier_matrix(distinct, grid.axes_mm[axis]) * profile)
-        rows.append(row.reshape(k.shape))
+        steps.append(np.sign(k).astype(np.intp) * distinct.searchsorted(np.abs(k)))
+    # The head is real, so a sample at kx < 0 is the conjugate of that at -k.
+    signs = np.where(steps[0] < 0, np.int8(-1), np.int8(1))
+    middle_y, middle_z = len(matrices[1]) - 1, len(matrices[2]) - 1
     by_wave = np.zeros((len(plan.coils), len(sampling.lines), count), np.complex64)
     for tissue, fractions in tissues.maps.items():
         signals = nominal_signals(protocol, tissue, protocol.dummy_shots + protocol.shots)
         signal = (
             PROTON_DENSITY[tissue] * signals[protocol.dummy_shots + sampling.shot, sampling.echo]
         )
-        spectrum = along_axes(fractions * window, matrices)
-        for samples, *at in zip(by_wave, *rows, strict=True):
-            samples += spectrum[*at] * signal.astype(np.float32)[:, None]
+        spectrum = real_spectrum(fractions * window, matrices, negative_x=0)
+        for samples, sign, x, y, z in zip(by_wave, signs, *steps, strict=True):
+            seen = spectrum[sign * x, middle_y + sign * y, middle_z + sign * z]
+            seen.imag *= sign
+            samples += seen * signal.astype(np.float32)[:, None]
         del spectrum  # Before the next is made.
     return plan.coils.mixed(by_wave)
 

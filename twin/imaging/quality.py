@@ -105,7 +105,8 @@ def resampled(
     spectrum = fft.fftshift(spectrum, wide)
     x, y, z = np.ix_(*(axis_mm.astype(np.float32) for axis_mm in grid.axes_mm))
     rows: NDArray[Any] = (2 * np.pi * pose[:3] / grid.size_mm[:, None]).astype(np.float32)[wide]
-    plan = finufft.Plan(2, tuple(grid.shape[axis] for axis in wide), isign=1, **NUFFT_OPTIONS)
+    modes = tuple(grid.shape[axis] for axis in wide)
+    plan = finufft.Plan(2, modes, isign=1, spread_sort=0, **NUFFT_OPTIONS)
     if slice_axis is not None:  # Every slice is read at the same places.
         places = (a * x + b * y + d + c * z for a, b, c, d in rows)
         plan.setpts(*(place.take(0, slice_axis).ravel() for place in places))

@@ -21,6 +21,7 @@ from twin.scenario.model import Scenario
 from twin.tracking.navigator import PlayedNavigator, navigator_starts_us, partition_times_s
 
 if TYPE_CHECKING:
+    from twin.acquisition.layers import LayeredSpectrum
     from twin.acquisition.renderer import NavigatorRenderer, Signal
 
 Effect = Literal["noise", "signal", "neck", "jaw", "b0"]
@@ -79,6 +80,10 @@ class NavigatorImages:
             off_resonance=field.in_fov(poses, rest, since_s) if field else None,
             noise=0.0 if "noise" in without else self._noise,
         )
+
+    def spectra(self) -> list["LayeredSpectrum"]:
+        """Those that its navigators are read from."""
+        return list(self._renderer.spectra(self._scaled(self.signals.reference)))
 
     def times_s(self, navigator: PlayedNavigator) -> Floats:
         """Of its partitions."""

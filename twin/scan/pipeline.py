@@ -44,6 +44,7 @@ from twin.tracking.navigator import NavigatorTracker, navigator_starts_us, parti
 from twin.tracking.settings import FrameTrackerSettings, NoTrackerSettings
 
 if TYPE_CHECKING:
+    from twin.acquisition.layers import LayeredSpectrum
     from twin.imaging.simulation import SimulatedImage
 
 
@@ -76,8 +77,9 @@ def run_scan(
         with one_thread(), meanwhile(partial(_prepare_head, scenario)):
             _load_imaging(scenario)
             invert(identity())  # The first kernel loads numba.
+            echo_weights(scenario.scanned_head(), scenario.timing().protocol)
         stack.enter_context(one_thread())  # With the libraries that have just been loaded.
-        with meanwhile(partial(_prepare_reference, scenario)) as prepared:
+        with meanwhile(partial(_prepare_tables, scenario, _spectra(scenario))) as prepared:
             if scenario.registration.is_timed:  # Other work would add to the latencies.
                 prepared.exception()
             tracker, record = play(scenario, progress, for_plots=True)
@@ -101,14 +103,22 @@ def run_scan(
 
 
 def _prepare_head(scenario: Scenario) -> None:
-    """This and `_prepare_reference` only fill caches. Their errors recur where those are read."""
+    """This and `_prepare_tables` only fill caches. Their errors recur where those are read."""
     head = scenario.scanned_head()
-    echo_weights(head, scenario.timing().protocol)
     if registers_here(scenario) and (scenario.navigator.neck or scenario.navigator.jaw):
         soft_head(head, scenario.navigator.neck, scenario.navigator.jaw)
 
 
-def _prepare_reference(scenario: Scenario) -> None:
+def _spectra(scenario: Scenario) -> list["LayeredSpectrum"]:
+    if not registers_here(scenario):
+        return []
+    timing = scenario.timing()
+    return NavigatorImages(scenario, scenario.scanned_head(), timing.protocol, timing).spectra()
+
+
+def _prepare_tables(scenario: Scenario, spectra: list["LayeredSpectrum"]) -> None:
+    for spectrum in spectra:
+        spectrum.tabulate_usual()
     if scenario.image:
         from twin.imaging.simulation import prepare_reference
 
