@@ -218,9 +218,10 @@ def _with_neck(head: Head, outline: Outline) -> Head:
         across = _magnified(x, outline.middle_mm[0], 1 - 0.2 * narrowing)
         along = _magnified(y, chin_mm, 1 - 0.15 * narrowing)
         planes[~is_brain, :, count - step] = across @ source @ along.T
+    neck = planes.swapaxes(2, 3)
+    _fade_out(neck, grid)
     parts = np.empty((*head.parts.shape[:3], count + len(z) - whole), np.uint8)
-    parts[..., :count], parts[..., count:] = planes.swapaxes(2, 3), head.parts[..., whole:]
-    _fade_out(parts[..., :count], grid)
+    parts[..., :count], parts[..., count:] = neck, head.parts[..., whole:]
     return Head(parts, _lowered(grid, count - whole))
 
 
@@ -235,7 +236,8 @@ def _magnified(axis_mm: Floats, centre_mm: float, factor: float) -> Image:
 def _fade_out(parts: NDArray[np.uint8], grid: Grid) -> None:
     """A neck cut square would put a streak along kz that no real head has."""
     count = min(math.ceil(_FADE_MM / grid.voxel_mm[2]), parts.shape[3])
-    parts[..., :count] = parts[..., :count] * ((np.arange(count) + 0.5) / count)
+    for index in range(count):
+        parts[..., index] = parts[..., index] * ((index + 0.5) / count)
 
 
 def _lowered(grid: Grid, slices: int) -> Grid:

@@ -104,7 +104,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Importing the libraries makes a million lasting objects, which the collector would search
     # again and again, and once more at exit.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     # A thread of numerical work would wait 5 ms after every step for one that imports or draws.
     sys.setswitchinterval(0.0002)

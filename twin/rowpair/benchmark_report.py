@@ -33,7 +33,7 @@ _DRIFTS = {"pair": ("Pairs", ORANGE), "window": ("Windows", BLUE), "zero": ("Zer
 _MOVEMENTS = {"still": "Still", "slight": "2-5 deg", "turn-and-shift": "10-30 deg"}
 _PLACES = {"centre": [64], "edge": [0, 126]}
 _NAVIGATOR_MM = 0.1
-"""About the median error of the `iterative` registration; see docs/navigators.md."""
+"""About the median error of the `iterative` registration; see docs/evidence/accuracy.md."""
 
 
 def _verdict(summary: dict[str, Any]) -> str:
