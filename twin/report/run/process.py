@@ -26,7 +26,6 @@ class ReportProcess:
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            pipesize=1 << 20,
             env=child_environment(),
             process_group=0,  # Ctrl-C is for the parent, which then ends this process.
         )
