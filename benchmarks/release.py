@@ -48,13 +48,13 @@ def environment(tree: Path) -> dict[str, str]:
     return os.environ | changes
 
 
-def command_s(tree: Path, command: str) -> float:
-    """The wall-clock time of a whole command on `flair-7t`."""
+def command_s(tree: Path, command: str) -> tuple[float, float]:
+    """The wall-clock and the CPU time of a whole command on `flair-7t`."""
     words = [sys.executable, "-P", "-m", "twin", command, "flair-7t"]
     with tempfile.TemporaryDirectory() as folder:
-        start = perf_counter()
+        start, start_cpu = perf_counter(), sum(os.times()[2:4])
         subprocess.run(words, cwd=folder, env=environment(tree), check=True, capture_output=True)
-        return perf_counter() - start
+        return perf_counter() - start, sum(os.times()[2:4]) - start_cpu
 
 
 def scans_ms(release: Path) -> tuple[float, float, float]:
@@ -109,9 +109,11 @@ def print_commands(release: Path) -> None:
     for command in ("check", "run"):
         # The first of each compiles what it needs.
         pairs = [[command_s(tree, command) for tree in (release, ROOT)] for _ in range(8)][1:]
-        old_s, new_s = map(statistics.median, zip(*pairs, strict=True))
-        share = statistics.median(new / old for old, new in pairs)
-        print(f"twin {command} flair-7t: {old_s:.2f} s in 0.2.0, {new_s:.2f} s here; {share:.2f}")
+        for n, name in enumerate((f"twin {command} flair-7t", "  its CPU time")):
+            times_s = [(old[n], new[n]) for old, new in pairs]
+            old_s, new_s = map(statistics.median, zip(*times_s, strict=True))
+            share = statistics.median(new / old for old, new in times_s)
+            print(f"{name}: {old_s:.2f} s in 0.2.0, {new_s:.2f} s here; {share:.2f}")
 
 
 def print_scan(release: Path) -> None:

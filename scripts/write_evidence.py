@@ -2,7 +2,7 @@
 
     python scripts/write_evidence.py              # every command, in about an hour and a half
     python scripts/write_evidence.py findings     # those of one page
-    python scripts/write_evidence.py camera.py    # those that hold this text
+    python scripts/write_evidence.py camera.py    # those that hold this text; $ is a command's end
 
 A `console` block has one command after `$`, and below it what that command printed. The commands
 run in a folder of their own, which has links to `benchmarks`, `scripts` and, as `data`, to the
@@ -53,7 +53,7 @@ def main() -> None:
     wanted = sys.argv[1:] or [""]
     for page in sorted((ROOT / "docs/evidence").glob("*.md")):
         for command in [found["command"] for found in BLOCK.finditer(page.read_text("utf-8"))]:
-            if not any(text == page.stem or text in command for text in wanted):
+            if not any(text == page.stem or text in f"{command}$" for text in wanted):
                 continue
             print(f"{page.name}: {command}", file=sys.stderr)
             block = f"```console\n$ {command}\n{printed_by(command)}```"
