@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import twin
+from twin.report.study.text import differing_rows
 
 
 def test_an_arm_that_changes_the_method_keeps_the_latency_and_its_changes_are_listed(quick):
@@ -75,3 +76,13 @@ def test_a_full_and_an_accelerated_arm_are_imaged_with_the_same_coils(quick):
         quick | {"sequence": sequence, "image": {}, "subjects": 1, "arms": arms}, jobs=0
     )
     assert [arm["scenario"]["image"]["coils"] for arm in study.summary["arms"]] == [16, 16]
+
+
+def test_the_many_keys_that_only_one_kind_has_take_one_row():
+    keys = {"motion.kind": {"a": "still", "b": "child", "c": "child"}}
+    keys |= {f"motion.key{n}": {"b": 1, "c": 1 if n else 2} for n in range(10)}
+    assert [key for key, _ in differing_rows(keys, list("abc"))] == [
+        "motion.kind",
+        "motion.key0",
+        "9 more keys of motion",
+    ]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
 from twin.report.console import clock, count, number, point_to, print_table, say, warn
@@ -15,6 +15,7 @@ Summary = dict[str, Any]
 Cell = dict[str, Any]
 
 _ROWS_IN_TERMINAL = 40
+_ROWS_OF_A_KIND = 8
 _KEYS_NAMED = 3
 _MOST_DECIMALS = 5
 
@@ -179,7 +180,11 @@ def rescan_rows(s: Summary) -> tuple[list[list[str]], list[str]]:
 def differing_rows(keys: dict[str, dict[str, Any]], arms: list[str]) -> list[tuple[str, str]]:
     """For each key in which the arms differ: its values, each with the arms that have it."""
     rows = []
+    following = Counter(key.split(".")[0] for key in keys if _follows_kind(key, keys))
+    many = {section: n for section, n in following.items() if n > _ROWS_OF_A_KIND}
     for key, values in keys.items():
+        if key.split(".")[0] in many and _follows_kind(key, keys):
+            continue
         having: dict[str, list[str]] = {}
         for arm in dict.fromkeys(arms):
             if arm in values:
@@ -193,7 +198,8 @@ def differing_rows(keys: dict[str, dict[str, Any]], arms: list[str]) -> list[tup
             rows.append((key, "as each arm is named"))
         else:
             rows.append((key, "; ".join(f"{text} in {place}" for text, place in places.items())))
-    return rows
+    alike = "the same in every arm that has them"
+    return rows + [(f"{n} more keys of {section}", alike) for section, n in many.items()]
 
 
 def print_differing_keys(keys: dict[str, dict[str, Any]], arms: list[str]) -> None:
@@ -223,20 +229,21 @@ def without_assumed_terms(s: Summary) -> str:
     return str(s["verdict"]).partition(" Assumed: ")[0]
 
 
+def _follows_kind(key: str, keys: dict[str, dict[str, Any]]) -> bool:
+    """Whether it differs only in that some arms' kind has it, and that of others does not."""
+    steps = key.split(".")
+    kinds = {".".join([*steps[:depth], "kind"]) for depth in range(1, len(steps))} - {key}
+    return bool(kinds & keys.keys()) and len(set(map(repr, keys[key].values()))) == 1
+
+
 def _in_brief(keys: dict[str, dict[str, Any]]) -> list[str]:
     """The keys that differ, or their section where they are many.
 
     A key that only one kind has is left out, unless it differs among the arms of that kind.
     """
-
-    def follows_kind(key: str) -> bool:
-        steps = key.split(".")
-        kinds = {".".join([*steps[:depth], "kind"]) for depth in range(1, len(steps))} - {key}
-        return bool(kinds & keys.keys()) and len(set(map(repr, keys[key].values()))) == 1
-
     by_section = defaultdict(list)
     for key in keys:
-        if not follows_kind(key):
+        if not _follows_kind(key, keys):
             by_section[key.split(".")[0]].append(key)
     return [
         f"{len(named)} keys of {section}" if len(named) > _KEYS_NAMED else ", ".join(named)
