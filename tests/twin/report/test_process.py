@@ -42,3 +42,13 @@ def test_it_ends_quietly_when_its_parent_has_gone():
     words = [sys.executable, "-m", ReportProcess.__module__]
     ended = subprocess.run(words, input=b"", capture_output=True)
     assert (ended.returncode, ended.stderr) == (0, b"")
+
+
+def test_it_leaves_no_cache_of_matplotlib_where_there_is_no_home(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("MPLCONFIGDIR", str(tmp_path / "file" / "folder"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
+    with closing(ReportProcess()) as report:
+        scan_and_save(QUICK, None, (), tmp_path / "out", False, None, report)
+    assert not list((tmp_path / "temporary").iterdir())

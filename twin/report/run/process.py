@@ -4,6 +4,7 @@ Loading matplotlib and drawing hold the interpreter's lock, so a thread would on
 the scan. This module loads none of the product until it is that process.
 """
 
+import atexit
 import gc
 import os
 import pickle
@@ -49,12 +50,14 @@ class ReportProcess:
             files: dict[str, bytes] = pickle.load(self._process.stdout)
         except (EOFError, pickle.UnpicklingError):
             raise RunError("the process that draws the report ended before it was done") from None
+        self._process.wait()
         return files
 
 
 def _draw() -> None:
     if hasattr(os, "nice"):
         os.nice(5)  # It takes the time that the scan leaves.
+    atexit.register(os._exit, 0)  # Once the libraries have cleared up, nothing need be freed.
     gc.disable()  # The libraries' objects last, and the process is short-lived.
     from twin.report.page import draw, files_of
     from twin.report.run.page import plots_without_image, run_page
@@ -63,7 +66,6 @@ def _draw() -> None:
         drawn = draw(plots_without_image(pickle.load(sys.stdin.buffer)))
         pickle.dump(files_of(run_page(pickle.load(sys.stdin.buffer)), drawn), sys.stdout.buffer)
         sys.stdout.flush()
-    os._exit(0)
 
 
 if __name__ == "__main__":
