@@ -67,14 +67,8 @@ def along_axes(image: NDArray[Any], matrices: Sequence[NDArray[Any]]) -> NDArray
     """Apply one matrix, of shape (new length, old length), along each of the three axes."""
     along_x, along_y, along_z = matrices
     nx, ny, nz = image.shape
-    if np.iscomplexobj(along_x) and along_x.real.dtype == image.dtype:
-        # numpy would make the image complex first. Each product here moves its axis to the end.
-        pairs = np.ascontiguousarray(along_x.T).view(image.dtype)
-        mapped = (image.reshape(nx, -1).T @ pairs).view(along_x.dtype)
-        result = (mapped.reshape(ny, -1).T @ along_y.T).reshape(nz, -1).T @ along_z.T
-    else:
-        mapped = along_y @ (along_x @ image.reshape(nx, -1)).reshape(-1, ny, nz)
-        result = mapped.reshape(-1, nz) @ along_z.T
+    mapped = along_y @ (along_x @ image.reshape(nx, -1)).reshape(-1, ny, nz)
+    result = mapped.reshape(-1, nz) @ along_z.T
     return np.asarray(result).reshape(len(along_x), len(along_y), len(along_z))
 
 
