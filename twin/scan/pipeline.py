@@ -74,10 +74,14 @@ def run_scan(
     with scenario.steady_inputs() as inputs, ExitStack() as stack:
         if not scenario.head.is_shipped:
             scenario.scanned_head()  # Its reader loads libraries, which only this thread may do.
-        with one_thread(), meanwhile(partial(_prepare_head, scenario)):
+        with (
+            one_thread(),
+            meanwhile(scenario.scanned_head) as head,
+            meanwhile(lambda: _prepare_soft_head(scenario, head.result())),
+        ):
             _load_imaging(scenario)
             invert(identity())  # The first kernel loads numba.
-            echo_weights(scenario.scanned_head(), scenario.timing().protocol)
+            echo_weights(head.result(), scenario.timing().protocol)
         stack.enter_context(one_thread())  # With the libraries that have just been loaded.
         with meanwhile(partial(_prepare_tables, scenario, _spectra(scenario))) as prepared:
             if scenario.registration.is_timed:  # Other work would add to the latencies.
@@ -102,9 +106,8 @@ def run_scan(
     return replace(run, summary=summary, image=image)
 
 
-def _prepare_head(scenario: Scenario) -> None:
+def _prepare_soft_head(scenario: Scenario, head: Head) -> None:
     """This and `_prepare_tables` only fill caches. Their errors recur where those are read."""
-    head = scenario.scanned_head()
     if registers_here(scenario) and (scenario.navigator.neck or scenario.navigator.jaw):
         soft_head(head, scenario.navigator.neck, scenario.navigator.jaw)
 
