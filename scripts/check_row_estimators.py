@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from twin.report.console import print_table
+from twin.rowpair.benchmark_report import translation_table
 from twin.rowpair.datasets import NARROW_PX, PairDataset
 from twin.rowpair.estimator import ANGLE
 from twin.rowpair.network import SingleNetwork
@@ -69,11 +70,7 @@ def print_many_pairs() -> None:
 
 
 def print_translations(summary: dict[str, Any]) -> None:
-    rows = []
-    for name in ("narrow-shifted", "heads", "colin27"):
-        single, zero = (summary["errors"][name][each] for each in ("single", "zero"))
-        errors = ["{:.2f} / {:.2f}".format(*each["shift_error_px"]) for each in (single, zero)]
-        rows.append([DATA[name], *errors, f"{single['within_three_errors']:.0%}"])
+    rows = translation_table(summary, DATA).rows
     header = "Data", "Error in x / y, pixels", "Guessing zero", "Rotations within 3 errors"
     print_table(rows, header, "The single network's translations and uncertainty")
 

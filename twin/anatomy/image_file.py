@@ -28,13 +28,13 @@ from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
 from motion_models.poses import Floats
+from motion_models.readers.image import MM_IN_NIFTI_UNIT
 from twin.anatomy.grid import Image
 from twin.errors import InputError
 
 MAX_HEADER_MB = 64
 MAX_MINC1_MB = 600
 
-_MM = {"mm": 1.0, "unknown": 1.0, "meter": 1e3, "micron": 1e-3}
 _FOV_MM = (30, 3000)
 _FORMATS = "NIfTI, MGH, Analyze, MINC, PAR/REC or AFNI"
 _UNREADABLE = (
@@ -174,7 +174,7 @@ def _nifti(kind: Any, files: Files) -> _Stored:
     return _Stored(
         _voxels(files, header),
         header.get_data_dtype(),
-        np.diag([_MM[space]] * 3 + [1.0]) @ header.get_best_affine(),
+        np.diag([MM_IN_NIFTI_UNIT.get(space, 1.0)] * 3 + [1.0]) @ header.get_best_affine(),
         bool(header["sform_code"] or header["qform_code"]),
         interval=(float(header["pixdim"][4]), time),
     )

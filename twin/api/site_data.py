@@ -17,12 +17,7 @@ from twin.scenario.paths import by_folder
 from twin.scenario.sections import section_from
 from twin.scenario.source import Overrides, ScenarioLike, source_of
 from twin.scenario.yaml_loader import dump_yaml
-from twin.storage.results import (
-    check_file,
-    check_out,
-    new_file,
-    sha256_of,
-)
+from twin.storage.results import check_file, check_out, new_file, sha256_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)

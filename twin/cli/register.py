@@ -31,7 +31,7 @@ def register(
     from twin.anatomy.image_file import files_of
     from twin.errors import InputError, RunError
     from twin.registration.series import SeriesFile, register_series, results_table
-    from twin.report.console import print_table, progress_bar, say
+    from twin.report.console import print_table, progress_bar, say, warn
     from twin.scenario.sections import registration_from
     from twin.storage import results
 
@@ -50,8 +50,7 @@ def register(
     moves_mm = [score(identity(), one.pose) for one in found[1:] if one.pose is not None]
     if not moves_mm:
         raise RunError(f"{series}: no volume could be registered to volume 0 ({failures[0]})")
-    for failure in failures[:_FAILURES_SHOWN]:
-        say(f"warning: No pose for {failure}", "yellow", stderr=True)
+    warn((f"No pose for {failure}" for failure in failures[:_FAILURES_SHOWN]), stderr=True)
     table = results_table(found, interval_s)
     if out:
         with results.new_file(out, force) as draft:

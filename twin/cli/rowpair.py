@@ -26,7 +26,7 @@ def benchmark(
     out = out or results.default_folder("rowpair-benchmark")
     results.check_folder(out, force)
     results.spare_inputs(out, [weights] if weights else [])
-    from twin.report.console import progress_bar, say
+    from twin.report.console import progress_bar, warn
     from twin.rowpair import benchmark_report as report
     from twin.rowpair.benchmark import FULL, QUICK, run_benchmark
     from twin.rowpair.network import SHIPPED, SingleNetwork, read_weights
@@ -37,7 +37,7 @@ def benchmark(
         results.write_summary(draft, summary)
         report.write_benchmark_report(summary, draft)
     if quick:
-        say(f"warning: {report.QUICK_WARNING}", "yellow", stderr=True)
+        warn([report.QUICK_WARNING], stderr=True)
     show(summary, as_json, lambda: report.print_benchmark(summary), out)
 
 
@@ -69,7 +69,7 @@ def correct(
     results.check_folder(out, force)
     results.spare_inputs(out, [kspace, weights] if weights else [kspace])
     scan = Scan.read(kspace, fov_mm, phase_fov_mm)
-    from twin.report.console import say
+    from twin.report.console import warn
     from twin.rowpair import correction
     from twin.rowpair import correction_report as report
     from twin.rowpair.network import SHIPPED, SingleNetwork, read_weights
@@ -78,8 +78,7 @@ def correct(
     with results.new_folder(out, force) as draft:
         summary = report.write_correction(found, scan, kspace, threshold_mm, draft)
         report.write_correction_report(summary, draft)
-    for warning in report.correction_warnings(summary):
-        say(f"warning: {warning}", "yellow", stderr=True)
+    warn(report.correction_warnings(summary), stderr=True)
     show(summary, as_json, lambda: report.print_correction(summary), out)
 
 

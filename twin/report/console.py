@@ -71,10 +71,10 @@ def say(text: str, style: str = "", *, stderr: bool = False) -> None:
     Console(stderr=stderr).print(plain(text, style), soft_wrap=True)
 
 
-def warn(notes: Iterable[str]) -> None:
+def warn(notes: Iterable[str], *, stderr: bool = False) -> None:
     """Print warnings, which show as such without colour too."""
     for note in notes:
-        say(f"warning: {note}", "yellow")
+        say(f"warning: {note}", "yellow", stderr=stderr)
 
 
 def point_to(assumptions: Sized) -> None:

@@ -93,7 +93,7 @@ def write_benchmark_report(summary: dict[str, Any], folder: Path) -> None:
             "The single network's translations and uncertainty",
             "Translations are within ±0.5 pixels a row. If its own uncertainty is right, 95% of its"
             " rotations are within three expected errors of the truth.",
-            table=_translation_table(summary),
+            table=translation_table(summary, _DATASETS),
         ),
         Section(
             "Least squares on a known rectangle",
@@ -127,12 +127,13 @@ def write_benchmark_report(summary: dict[str, Any], folder: Path) -> None:
     write_page(page, folder)
 
 
-def _translation_table(summary: dict[str, Any]) -> TextTable:
+def translation_table(summary: dict[str, Any], titles: dict[str, str]) -> TextTable:
+    """The single network's translations and uncertainty, under these titles of the data."""
     rows = []
     for name in ("narrow-shifted", "heads", "colin27"):
         single, zero = (summary["errors"][name][each] for each in ("single", "zero"))
         errors = ["{:.2f} / {:.2f}".format(*each["shift_error_px"]) for each in (single, zero)]
-        rows.append([_DATASETS[name], *errors, f"{single['within_three_errors']:.0%}"])
+        rows.append([titles[name], *errors, f"{single['within_three_errors']:.0%}"])
     header = ["Data", "Error in x / y, pixels", "Guessing zero", "Within three errors"]
     return TextTable(rows, header)
 
