@@ -24,7 +24,6 @@ bench: .venv/.tools
 
 reference: .venv/.product
 	$(BIN)/python -X utf8 scripts/write_reference.py > docs/reference.md
-	$(BIN)/python -X utf8 scripts/write_commands.py > docs/commands.md
 
 evidence: .venv/.tools
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[bench]"
