@@ -2,10 +2,26 @@ import os
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 # The two test processes share two cores, so the libraries' threads must sleep when they are idle.
 os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
 os.environ["TWIN_CACHE"] = "off"  # While the tests are collected.
+
+# Every run draws the same examples, and none is timed.
+settings.register_profile(
+    "twin",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("twin")
+# Hypothesis also draws the literals of whichever of our modules are imported so far, which depends
+# on the tests that a worker has run. It has no setting for that.
+pytest.MonkeyPatch().setattr(
+    "hypothesis.internal.conjecture.providers.is_local_module_file", lambda path: False
+)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -52,7 +52,7 @@ def check_played(shot, sequence):
     assert (np.diff(shot.echo_times_us(shot.steady_starts_us(1))) > 0).all()
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=60)
 @given(
     stacks(),
     st.integers(1, 800),

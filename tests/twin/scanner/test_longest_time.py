@@ -77,7 +77,7 @@ def played_and_longest_us(*source):
     return play(scan)[1].end_us, longest_time_us(scan)
 
 
-@settings(max_examples=300, deadline=None, derandomize=True, database=None)
+@settings(max_examples=300)
 @given(st.sampled_from(SEQUENCES), policies, navigators | cameras, st.integers(0, 99))
 def test_no_scan_lasts_longer(sequence, policy, tracking, seed):
     keys = {"sequence": sequence, "policy": policy, "seed": seed} | tracking
@@ -85,7 +85,7 @@ def test_no_scan_lasts_longer(sequence, policy, tracking, seed):
     assert played_us <= longest_us
 
 
-@settings(max_examples=300, deadline=None, derandomize=True, database=None)
+@settings(max_examples=300)
 @given(
     st.sampled_from(SEQUENCES + [TWO_TRAINS] * 4 + [TWO_TRAINS | {"tr_ms": 1200}] * 4),
     policies,

@@ -102,13 +102,13 @@ cameras = st.fixed_dictionaries(
 SLICES = {"kind": "flair-2d", "matrix": [32, 40], "slices": 7}
 
 
-@settings(max_examples=600, deadline=None, derandomize=True, database=None)
+@settings(max_examples=600)
 @given(scenarios, st.just("navigator") | cameras, st.sampled_from([False] * 4 + [True]))
 def test_every_scan_ends_with_every_line_kept_exactly_once(keys, tracker, has_slices):
     assert_sound(keys | {"tracker": tracker} | ({"sequence": SLICES} if has_slices else {}))
 
 
-@settings(max_examples=200, deadline=None, derandomize=True, database=None)
+@settings(max_examples=200)
 @given(scenarios, trains_and_groups(), st.sampled_from([False] * 4 + [True]), cameras)
 def test_so_does_a_scan_of_any_number_of_trains_and_navigators(keys, more, has_camera, camera):
     assert_sound(keys | {"tracker": camera if has_camera else "navigator"}, more)
@@ -151,7 +151,7 @@ def rms_score(a, b):
     return np.sqrt(np.mean(scores**2))
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@settings(max_examples=60)
 @given(scenarios)
 def test_metrics_are_numbers_the_budget_composes_and_the_saved_scenario_reproduces(keys):
     run = twin.run(keys)

@@ -13,8 +13,6 @@ from twin.registration.remote.session import Reply, Status
 from twin.registration.remote.wire import LinkFault
 
 LIMIT = 4096
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
-
 VOLUME = Volume(np.arange(60, dtype=np.float32).reshape(3, 4, 5), np.diag([2.0, 3, 4, 1]))
 REQUEST = framed.Frame(framed.Type.NAVIGATOR, 7, VOLUME).encoded()
 REPLY = framed.encoded_reply(7, Reply(Status.NO_POSE, text="poor fit"))
@@ -58,7 +56,7 @@ def damaged(content):
     return st.binary(max_size=200) | st.builds(apply, st.lists(edits, max_size=3), lengths)
 
 
-@seeded
+@settings(max_examples=200)
 @given(damaged(REQUEST))
 def test_any_bytes_are_a_sound_request_or_a_fault(content):
     if request := request_of(content):
@@ -66,7 +64,7 @@ def test_any_bytes_are_a_sound_request_or_a_fault(content):
         assert content[:124] == request.encoded()[:124]
 
 
-@seeded
+@settings(max_examples=200)
 @given(damaged(REPLY))
 def test_any_bytes_are_a_reply_or_a_fault(content):
     if numbered := parsed(framed.read_reply, content):
@@ -75,7 +73,7 @@ def test_any_bytes_are_a_reply_or_a_fault(content):
         assert len(reply.text) <= 1000
 
 
-@seeded
+@settings(max_examples=200)
 @given(st.tuples(*[st.integers(0, 12) | st.integers(0, 2**32 - 1)] * 3))
 def test_no_matrix_allocates_past_the_limit(matrix):
     length = (108 + 4 * matrix[0] * matrix[1] * matrix[2]) % 2**32

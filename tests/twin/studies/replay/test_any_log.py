@@ -84,7 +84,7 @@ def scenarios(draw):
     }
 
 
-@settings(max_examples=600, deadline=None, derandomize=True, database=None)
+@settings(max_examples=600)
 @given(keys=scenarios(), absent=st.sets(one_of(*OPTIONAL)))
 def test_the_log_of_any_scan_replays_as_that_scan(tmp_path_factory, keys, absent):
     scenario = source_of(keys, None, []).resolve()
