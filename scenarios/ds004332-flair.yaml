@@ -1,5 +1,5 @@
 # twin compare ds004332-flair
-description: "Study: the 3D FLAIR of OpenNeuro ds004332, still and nodding, with a camera and repeats."
+description: "Validation: the 3D FLAIR of OpenNeuro ds004332, still and nodding, with a camera and repeats."
 sequence: flair-3t
 motion:                     # the same in all four protocols
   kind: nodding             # two cycles in the 40 s around the middle of the scan

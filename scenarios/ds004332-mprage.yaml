@@ -1,5 +1,5 @@
 # twin compare ds004332-mprage
-description: "Study: the MPRAGE of OpenNeuro ds004332, still and nodding, with a camera and repeats."
+description: "Validation: the MPRAGE of OpenNeuro ds004332, still and nodding, with a camera and repeats."
 sequence: ds004332-mprage
 motion:                     # the same in all four protocols
   kind: nodding             # two cycles in the 40 s around the middle of the scan

@@ -1,5 +1,5 @@
 # twin compare ds004332-t2-tse
-description: "Study: the 2D T2 TSE of OpenNeuro ds004332, still and nodding, with a camera and repeats."
+description: "Validation: the 2D T2 TSE of OpenNeuro ds004332, still and nodding, with a camera and repeats."
 sequence: ds004332-t2-tse
 motion:                     # the same in all four protocols
   kind: nodding             # two cycles in the 40 s around the middle of the scan
