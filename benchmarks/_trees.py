@@ -1,12 +1,13 @@
-"""Runs programs in this tree and in an earlier commit's. It needs a clone with its history."""
+"""Runs programs in this tree and, under `--beside COMMIT`, in a copy of that commit too."""
 
+import argparse
 import io
 import os
 import subprocess
 import sys
 import tarfile
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import sleep
@@ -14,17 +15,41 @@ from time import sleep
 import psutil
 
 ROOT = Path(__file__).resolve().parents[1]
-EARLIER = "ef9195c"
+HERE = "this tree"
+
+Trees = dict[str, Path]
+"""The trees to measure, by name. This one is the last."""
 
 
 @contextmanager
-def earlier_tree() -> Iterator[Path]:
-    """A temporary copy of the earlier commit."""
-    archive = subprocess.run(["git", "archive", EARLIER], cwd=ROOT, capture_output=True, check=True)
-    with tempfile.TemporaryDirectory() as folder:
-        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
-            tar.extractall(folder, filter="data")
-        yield Path(folder)
+def benchmark(usage: str, choices: Collection[str]) -> Iterator[tuple[list[str], Trees, Path]]:
+    """Read the command line, and yield the choices that it names, the trees and a new folder."""
+    parser = argparse.ArgumentParser(
+        description=usage, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("chosen", nargs="*", help=f"any of {', '.join(choices)}")
+    parser.add_argument("--beside", metavar="COMMIT", help="such as ef9195c, which is 0.3.0")
+    given = parser.parse_args()
+    if unknown := set(given.chosen) - set(choices):
+        parser.error(f"{unknown.pop()} is none of {', '.join(choices)}")
+    sys.stdout.reconfigure(line_buffering=True)
+    with tempfile.TemporaryDirectory() as copy, tempfile.TemporaryDirectory() as folder:
+        trees = {}
+        if given.beside:
+            archive = subprocess.check_output(["git", "archive", given.beside], cwd=ROOT)
+            with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+                tar.extractall(copy, filter="data")
+            trees[given.beside] = Path(copy)
+        yield given.chosen, trees | {HERE: ROOT}, Path(folder)
+
+
+def print_costs(job: str, costs: Mapping[str, Sequence[float]]) -> None:
+    """Print a job's processor seconds and peak megabytes in each tree."""
+    (own_s, own_mb), others = costs[HERE], ""
+    for name in costs.keys() - {HERE}:
+        cpu_s, peak_mb = costs[name]
+        others += f"; {own_s / cpu_s:.2f} times the {cpu_s:.2f} s of {name} ({peak_mb:.0f} MB)"
+    print(f"{job}: {own_s:.2f} s and {own_mb:.0f} MB{others}")
 
 
 def environment(tree: Path) -> dict[str, str]:

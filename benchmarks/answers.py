@@ -1,28 +1,27 @@
-"""The three design answers as whole commands, beside an earlier commit and by CPU time.
+"""The three design answers for `flair-7t`, as whole commands.
 
-python benchmarks/answers.py                   # all of these
-python benchmarks/answers.py size sensitivity  # some of size, optimise and sensitivity
-python benchmarks/answers.py growth            # in this tree: ten times the subjects
+python benchmarks/answers.py                        # size, optimise and sensitivity
+python benchmarks/answers.py size --beside ef9195c  # some, and that commit's answers too
+python benchmarks/answers.py growth                 # with ten times the subjects
 
-Both trees have compiled their kernels, and this one has filled its cache on disk.
+The times are processor times of all processes, and the memory is that of the largest. Each tree has
+compiled its kernels, and this one has filled its cache on disk.
 """
 
 import json
 import runpy
-import sys
-import tempfile
 from contextlib import chdir
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
-from _trees import EARLIER, ROOT, earlier_tree, watched
+from _trees import HERE, ROOT, Trees, benchmark, print_costs, watched
 
 import twin
 
-LIMIT = "overhead_percent.p95<=10"
 QUESTIONS = {
     "size": ["--latency-log", "latencies.csv"],
-    "optimise": ["--limit", LIMIT],
+    "optimise": ["--limit", "overhead_percent.p95<=10"],
     "sensitivity": [],
 }
 USUAL_SUBJECTS = {"size": 20, "optimise": 64, "sensitivity": 50}
@@ -34,52 +33,56 @@ Summary = dict[str, Any]
 
 def answer(tree: Path, folder: Path, command: str, *more: str) -> tuple[Summary, float, float]:
     """A command's summary, its CPU time, and the peak MB of its largest process."""
-    words = ["-m", "twin", command, "flair-7t", "--json", *QUESTIONS.get(command, []), *more]
+    words = ["-m", "twin", command, "flair-7t", "--json", *QUESTIONS[command], *more]
     output, cpu_s, peak_mb = watched(words, tree, folder)
     return json.loads(output), cpu_s, peak_mb
 
 
-def print_lead_times(old: Summary, new: Summary, folder: Path) -> None:
-    for name, key in (("on time", "lead_time_ms"), ("least", "least_residual_lead_time_ms")):
-        print(f"  {name}: {old[key]:g} ms in {EARLIER}, {new[key]:g} ms here")
+def print_lead_times(answers: dict[str, Summary], folder: Path) -> None:
+    for name, found in answers.items():
+        on_time, least = found["lead_time_ms"], found["least_residual_lead_time_ms"]
+        print(f"  {name}: {on_time:g} ms to be on time, {least:g} ms for the least residual")
 
 
-def print_designs(old: Summary, new: Summary, folder: Path) -> None:
-    """Both designs are judged in this tree, with rendered navigators."""
-    scans = twin.evaluate(twin.load("flair-7t", ["image=none"]), [old["best"], new["best"]], JUDGES)
+def print_designs(answers: dict[str, Summary], folder: Path) -> None:
+    """Each design is judged in this tree, with rendered navigators."""
+    designs = [found["best"] for found in answers.values()]
+    scans = twin.evaluate(twin.load("flair-7t", ["image=none"]), designs, JUDGES)
     twin.shutdown()
-    residuals_mm = scans.groupby("point")["residual_weighted_mm"].mean()
-    overheads = scans.groupby("point")["overhead_percent"].quantile(0.95)
-    for n, (name, found) in enumerate({EARLIER: old, "here": new}.items()):
-        print(f"  {name}: {', '.join(map(str, found['best'].values()))}")
+    for name, design, (_, own) in zip(answers, designs, scans.groupby("point"), strict=True):
+        print(f"  {name}: {design}")
         print(
-            f"    {residuals_mm[n]:.4f} mm, and a 95th percentile of {overheads[n]:.1f}% overhead"
+            f"    on {len(JUDGES)} rendered subjects, {own['residual_weighted_mm'].mean():.4f} mm"
+            f" and a 95th percentile of {own['overhead_percent'].quantile(0.95):.1f}% overhead"
         )
-    change = residuals_mm[1] / residuals_mm[0] - 1
-    print(f"  on {len(JUDGES)} rendered subjects, the design here leaves {change:+.1%}")
 
 
-def print_leaders(old: Summary, new: Summary, folder: Path) -> None:
-    """The five leading factors among those that both vary. The earlier tree draws other people."""
+def print_leaders(answers: dict[str, Summary], folder: Path) -> None:
+    """The five leading factors among those that all vary. Release 0.3.0 draws other people."""
     keys = "--set", "sampling=random", "--set", "b0.breathing_hz=0"
-    alike = answer(ROOT, folder, "sensitivity", *keys)[0]
-    shared = {factor["key"] for factor in old["factors"]}
-    for name, found in {EARLIER: old, "here, on its people": alike, "here": new}.items():
-        leaders = [factor["key"] for factor in found["factors"] if factor["key"] in shared][:5]
-        print(f"  {name}: {', '.join(key.rpartition('.')[2] for key in leaders)}")
+    answers = answers | {
+        f"{HERE}, on 0.3.0's people": answer(ROOT, folder, "sensitivity", *keys)[0]
+    }
+    orders = {name: [each["key"] for each in found["factors"]] for name, found in answers.items()}
+    shared = set.intersection(*map(set, orders.values()))
+    for name, order in orders.items():
+        leaders = [key.rpartition(".")[2] for key in order if key in shared][:5]
+        print(f"  {name}: {', '.join(leaders)}")
 
 
-def print_beside(earlier: Path, folder: Path, command: str) -> None:
-    watched(["-m", "twin", "run", "flair-7t", "--set", "image=none"], earlier, folder)
-    answer(ROOT, folder, command, "--set", "seed=99")
-    old, old_s, old_mb = answer(earlier, folder, command)
-    new, new_s, new_mb = answer(ROOT, folder, command)
-    print(
-        f"{command}: {old_s:.1f} s and {old_mb:.0f} MB in {EARLIER}, {new_s:.1f} s and "
-        f"{new_mb:.0f} MB here; {old_s / new_s:.1f} times as fast"
-    )
-    printers = {"size": print_lead_times, "optimise": print_designs, "sensitivity": print_leaders}
-    printers[command](old, new, folder)
+ANSWERS = {"size": print_lead_times, "optimise": print_designs, "sensitivity": print_leaders}
+
+
+def print_times(trees: Trees, folder: Path, command: str) -> None:
+    answer(ROOT, folder, command, "--set", "seed=99", "--set", "subjects=4")
+    answers, costs = {}, {}
+    for name, tree in trees.items():
+        start_s = perf_counter()
+        answers[name], *costs[name] = answer(tree, folder, command)
+        wall_s = perf_counter() - start_s
+    print_costs(f"twin {command} ({wall_s:.0f} s on the clock)", costs)
+    if len(trees) > 1:
+        ANSWERS[command](answers, folder)
 
 
 def print_growth(folder: Path, command: str) -> None:
@@ -93,15 +96,16 @@ def print_growth(folder: Path, command: str) -> None:
 
 
 def main() -> None:
-    sys.stdout.reconfigure(line_buffering=True)
-    commands = [word for word in sys.argv[1:] if word in QUESTIONS] or list(QUESTIONS)
-    with earlier_tree() as earlier, tempfile.TemporaryDirectory() as name:
-        with chdir(name):
+    with benchmark(__doc__, [*QUESTIONS, "growth"]) as (chosen, trees, folder):
+        with chdir(folder):
             runpy.run_path(str(ROOT / "examples" / "write_latency_log.py"))
-        for command in commands if sys.argv[1:2] != ["growth"] else ():
-            print_beside(earlier, Path(name), command)
-        for command in commands if sys.argv[1:2] in ([], ["growth"]) else ():
-            print_growth(Path(name), command)
+        for tree in trees.values():
+            watched(["-m", "twin", "run", "flair-7t", "--set", "image=none"], tree, folder)
+        for command in [word for word in chosen if word in QUESTIONS] or QUESTIONS:
+            if "growth" in chosen:
+                print_growth(folder, command)
+            else:
+                print_times(trees, folder, command)
 
 
 if __name__ == "__main__":

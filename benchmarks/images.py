@@ -1,25 +1,25 @@
-"""Images beside TorchIO's `RandomMotion` and beside an earlier commit, by processor time.
+"""Images by processor time, and their k-space beside TorchIO's `RandomMotion`.
 
 python benchmarks/images.py          # all of these
 python benchmarks/images.py k-space  # a moving head's k-space beside TorchIO, of the `bench` extra
-python benchmarks/images.py study    # a study's image beside the earlier commit's at 2 mm
-python benchmarks/images.py run      # `twin run flair-7t` beside its run at the same resolution
+python benchmarks/images.py study    # a study's scan with its default image
+python benchmarks/images.py run      # `twin run flair-7t` at the protocol's resolution
 python benchmarks/images.py large    # a whole MP2RAGE at 0.65 mm, with 4 coils
 
+`--beside ef9195c` also times `study` and `run` in release 0.3.0, whose studies image at 2 mm.
 Each case runs in a process of its own, on one thread, so that its peak memory is its own.
 """
 
 import json
 import resource
 import sys
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from time import process_time
 
 import numpy as np
-from _trees import EARLIER, ROOT, earlier_tree, watched
+from _trees import ROOT, Trees, benchmark, print_costs, watched
 
 POSES = 150
 SHAPE = (112, 112, 88)
@@ -118,7 +118,7 @@ def measure(job: Callable[[str], float], name: str) -> None:
     print(json.dumps([cpu_s, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)]))
 
 
-def print_k_space(earlier: Path, folder: Path) -> None:
+def print_k_space(trees: Trees, folder: Path) -> None:
     (own_s, own_mb), (peer_s, peer_mb) = (
         child(time_k_space, who, ROOT, folder) for who in ("ours", "TorchIO")
     )
@@ -128,37 +128,29 @@ def print_k_space(earlier: Path, folder: Path) -> None:
     )
 
 
-def print_study(earlier: Path, folder: Path) -> None:
+def print_study(trees: Trees, folder: Path) -> None:
     for name in STUDIED:
-        (old_s, _), (new_s, _) = (child(time_study, name, tree, folder) for tree in (earlier, ROOT))
-        print(
-            f"a study's scan of {name}: {old_s:.2f} s at 2 mm in {EARLIER}, {new_s:.2f} s for a "
-            f"native slab here; {new_s / old_s:.2f} times as long"
-        )
+        costs = {label: child(time_study, name, tree, folder) for label, tree in trees.items()}
+        print_costs(f"a study's scan of {name}", costs)
 
 
-def print_run(earlier: Path, folder: Path) -> None:
+def print_run(trees: Trees, folder: Path) -> None:
     """A first run in each tree compiles its kernels, and here also keeps the still image."""
     words = ["-m", "twin", "run", "flair-7t", "--force", "--set", "image.resolution_mm=native"]
-    runs = [[watched(words, tree, folder)[1:] for tree in (earlier, ROOT)] for _ in range(4)]
-    (old_s, old_mb), (new_s, new_mb) = np.median(runs[1:], axis=0)
-    print(
-        f"twin run flair-7t, native: {old_s:.1f} s and {old_mb:.0f} MB in {EARLIER}, {new_s:.1f} s "
-        f"and {new_mb:.0f} MB here; {new_s / old_s:.2f} times as long"
-    )
+    runs = [[watched(words, tree, folder)[1:] for tree in trees.values()] for _ in range(4)]
+    print_costs("twin run flair-7t", dict(zip(trees, np.median(runs[1:], axis=0), strict=True)))
 
 
-def print_large(earlier: Path, folder: Path) -> None:
+def print_large(trees: Trees, folder: Path) -> None:
     cpu_s, peak_mb = child(time_large, "mp2rage-7t", ROOT, folder)
     print(f"a whole MP2RAGE of {LARGE['matrix']} at 0.65 mm: {cpu_s:.0f} s and {peak_mb:.0f} MB")
 
 
 def main() -> None:
-    sys.stdout.reconfigure(line_buffering=True)
     parts = {"k-space": print_k_space, "study": print_study, "run": print_run, "large": print_large}
-    with earlier_tree() as earlier, tempfile.TemporaryDirectory() as folder:
-        for name in sys.argv[1:] or parts:
-            parts[name](earlier, Path(folder))
+    with benchmark(__doc__, parts) as (chosen, trees, folder):
+        for name in chosen or parts:
+            parts[name](trees, folder)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,20 @@
 
     python benchmarks/methods.py [--only soft|rigid|ghosts|scans] [METHOD or model.safetensors ...]
 
-A failure counts as no correction. With TWIN_TEST_DATA set, the rigid heads include the test data's
-independently simulated navigators. It takes about five minutes.
+An error is the default score against the skull's true pose, and a failure counts as no correction.
+`plain` and `features-plain` have `follow_skull: false`, `untrained` is `features` with random
+weights, and `iterative-at-60` has the CNNs' latency and lead time.
+
+`soft` and `ghosts` take the heads of `necks.py`. A cell of `soft` has 80 pairs of navigators, or 16
+for `simpleitk`, and one of `ghosts` has 40.
+
+`rigid` has fat navigators at an SNR of 40: 120 pairs of 12 procedural heads, and 60 of Colin27, on
+which no CNN was trained. Small motion is up to 1 mm and 0.5 deg an axis, and large motion is ten
+times that. With TWIN_TEST_DATA set, "Independent" is 40 navigators that another program simulated.
+The second table has the measures of Olausson (2022): the normalised cross-correlation (NCC) after
+registration, and the error at the seven poses that his scanner measured.
+
+`scans` are of children with `flair-7t`.
 """
 
 import argparse

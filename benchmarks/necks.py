@@ -1,7 +1,11 @@
 """The soft heads of `methods.py`, which move by up to 3 mm and 4 deg an axis.
 
-No method was trained or tuned on them. The warped ones are made without the twin's renderer: every
-2 mm of tissue is a point with its own displacement, and finufft sums the points into k-space.
+No method was trained or tuned on them. Half are procedural and half are variations of Colin27, and
+the jaw opens by up to 3 deg. The SNR is 40 for fat and 80 for water.
+
+The warped ones are made without the twin's renderer, and have no change of B0: every 2 mm of tissue
+is a point with its own displacement, and finufft sums the points into k-space. Their necks start
+105 to 135 mm below the crown, or up to 30 mm higher at the nape.
 """
 
 from collections.abc import Iterator

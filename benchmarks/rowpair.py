@@ -3,7 +3,15 @@
     python benchmarks/rowpair.py                       # the time for a pair and for a slice
     python benchmarks/rowpair.py smooth abrupt varied  # the gains, in about twelve minutes
 
-The gains fail if any slice loses more than 0.01 of SSIM.
+The table has the median SSIM before, and the median gain from the correction, from the network's
+poses alone and from the true poses. SSIM is that of magnitudes, averaged inside the head, with the
+reference's maximum as its range and with no alignment. The script fails if any slice loses more
+than 0.01. Rajwade (2019) shows one brain, whose SSIM rose from 0.325 to 0.733.
+
+Half of the slices are of Colin27. They have T1, T2 or FLAIR contrast, shading and a smooth phase.
+They are drawn at 1-1.2 mm, and scanned with 128 rows over 230-280 mm at an SNR of 50, which is the
+object's mean magnitude over the noise in one channel. Those of `varied` have 64 to 160 rows and an
+SNR of 10 to 200.
 """
 
 import argparse

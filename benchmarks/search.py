@@ -1,15 +1,9 @@
-"""`twin optimise` beside a sweep of the whole space, and the time of the default search.
+"""`twin optimise` under five seeds, beside a sweep of its whole space.
 
-Name `default` or `sweep` to run only that.
-The sweep takes minutes, so its statistics are kept in results/; delete that file to sweep again.
+Each seed's choice and the sweep's leaders are judged on 300 subjects that neither has met.
 """
 
 import itertools
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
-from time import perf_counter
 
 import pandas as pd
 
@@ -36,38 +30,27 @@ DESIGNS = [dict(zip(SPACE, row, strict=True)) for row in itertools.product(*SPAC
 LIMIT = "overhead_percent.p95<=10"
 SEEDS = range(1, 6)
 SWEPT_SUBJECTS, LEADERS, FRESH_SUBJECTS = 40, 12, 300
-KEPT = Path(__file__).resolve().parents[1] / "results" / "search-benchmark-sweep.csv"
 
 
-def statistics(designs: list[dict], seed: int, subjects: int, jobs: int | None) -> pd.DataFrame:
+def statistics(designs: list[dict], seed: int, subjects: int) -> pd.DataFrame:
     """The mean weighted residual, and the mean and 95th percentile of the overhead."""
-    scans = twin.evaluate(SCENARIO | {"seed": seed}, designs, subjects, jobs=jobs).groupby("point")
+    scans = twin.evaluate(SCENARIO | {"seed": seed}, designs, subjects).groupby("point")
     overhead = scans["overhead_percent"]
     columns = scans["residual_weighted_mm"].mean(), overhead.mean(), overhead.quantile(0.95)
     return pd.concat(columns, axis=1, keys=["residual", "mean", "p95"])
 
 
-def swept(jobs: int | None) -> pd.DataFrame:
-    """Every design, on subjects that no search meets."""
-    if not KEPT.exists():
-        KEPT.parent.mkdir(exist_ok=True)
-        statistics(DESIGNS, 100, SWEPT_SUBJECTS, jobs).to_csv(KEPT)
-    return pd.read_csv(KEPT, index_col="point")
-
-
-def beside_the_sweep(jobs: int | None) -> None:
-    """Each seed's choice and the sweep's leaders are judged on subjects that neither has met."""
-    sweep = swept(jobs)
+def main() -> None:
+    sweep = statistics(DESIGNS, 100, SWEPT_SUBJECTS)
     sweep_scans = len(sweep) * SWEPT_SUBJECTS
     print(f"{len(sweep):,} designs were swept whole, in {sweep_scans:,} scans")
     searches = [
-        twin.optimise(SCENARIO | {"seed": seed}, SPACE, limits=[LIMIT], jobs=jobs).summary
-        for seed in SEEDS
+        twin.optimise(SCENARIO | {"seed": seed}, SPACE, limits=[LIMIT]).summary for seed in SEEDS
     ]
     leaders = sweep.query("p95 <= 10").nsmallest(LEADERS, "residual").index
     chosen = [DESIGNS.index(found["best"]) for found in searches]
     places = sorted({*leaders, *chosen})
-    judged = statistics([DESIGNS[n] for n in places], 200, FRESH_SUBJECTS, jobs).set_axis(places)
+    judged = statistics([DESIGNS[n] for n in places], 200, FRESH_SUBJECTS).set_axis(places)
     best = judged.query("p95 <= 10")["residual"].idxmin()
     print(f"the best within {LIMIT}: {judged['residual'][best]:.4f} mm, {DESIGNS[best]}")
     for seed, found, place in zip(SEEDS, searches, chosen, strict=True):
@@ -78,17 +61,5 @@ def beside_the_sweep(jobs: int | None) -> None:
         )
 
 
-def default_search() -> None:
-    """The whole command, with its confirmation and report, on two workers."""
-    with tempfile.TemporaryDirectory() as folder:
-        words = "optimise", "flair-7t", "--limit", LIMIT, "--jobs", "2"
-        start_s = perf_counter()
-        subprocess.run([sys.executable, "-m", "twin", *words], cwd=folder, check=True)
-        print(f"twin {' '.join(words)}: {perf_counter() - start_s:.0f} s")
-
-
 if __name__ == "__main__":
-    if sys.argv[1:] != ["sweep"]:
-        default_search()
-    if sys.argv[1:] != ["default"]:
-        beside_the_sweep(None)
+    main()

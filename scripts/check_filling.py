@@ -1,5 +1,6 @@
 """Sets people who are sampled slowly beside the same people at 20 Hz.
 
+Each group has 200 people, who are scanned in `flair-7t` under `imoco`.
 They are written as files, which are then joined by lines, filled in, and fitted. Apart from the
 children they share no code with the presets, and the filling was designed on none of them: their
 moves have another shape and other axes, and they return after times that are not exponential.

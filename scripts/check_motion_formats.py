@@ -7,6 +7,21 @@ error and fails past 0.02 mm or 0.02 degrees, or if a tool is missing.
 It needs 3dvolreg, antsMotionCorr and antsRegistration on the PATH (conda-forge's `afni` and
 `ants`), and the Python package nitransforms, which writes MCFLIRT's matrices for the known poses.
 Name some of `afni`, `ants` and `fsl` to check only those.
+
+No tool is run for the other formats. They were checked as follows.
+
+fsl parameters      A real file gives FSL's own framewise displacement within 1e-5 mm. Other voxel
+                    orders follow FSL's source.
+mriqc               A real file gives its own framewise displacement within 1%.
+itk text, fmriprep  fMRIPrep's two files for one run give the same rotations within 2e-6.
+spm                 SPM's source. A real file loads.
+motiondb            Parts of a real record. The signs follow a public reader's source.
+afni, padded runs   A real run of afni/qc-demo-repo gives the measures of its own `dfile`.
+xpace               Real logs of halirutan/XPaceTools load.
+tracsuite           The readers of Deep-MI/head-motion-tools and melanieganz/MoCoProject.
+bids                The specification, and the sidecars of one of its examples.
+brainvoyager, moco  Others' readers, for the layout. Their axes and signs are assumed.
+The rest            Each tool's source: hcp, vnav, eddy, qsiprep, retromocobox and `.mcdat`.
 """
 
 import subprocess

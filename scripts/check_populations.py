@@ -1,7 +1,9 @@
 """Sets the synthetic populations beside the cohorts that they were fitted to.
 
 The measured values were computed from the fMRI realignment of CC0 data sets on OpenNeuro. The
-presets were fitted on seeds from 10000 on, and are drawn here on others.
+presets were fitted on seeds from 10000 on, and are drawn here on others, so the people are new but
+the cohorts are those of the fit. A step is the default score over 5 s, and FD is the framewise
+displacement at 1.25 s. Of children, only the mean FD was fitted.
 """
 
 from collections.abc import Iterable

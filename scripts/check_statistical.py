@@ -1,6 +1,9 @@
 """Sets the tracking errors of `statistical` beside those of `iterative`, which it was fitted to.
 
-`fit_statistical.py` uses another seed, so none of these subjects was in the fit.
+`fit_statistical.py` uses another seed, so none of these subjects was in the fit. The first table
+is for `policy: update` in 20 shots of `flair-7t`, with means over 10 subjects for `iterative` and
+over 100 for `statistical`. The second is the mean pose that a still head shows in the navigator
+after each train. The third is for the surrogate that `twin profile` fits.
 """
 
 from typing import Any

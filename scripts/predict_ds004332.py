@@ -6,7 +6,11 @@ residual to rating on the MPRAGE, with new subjects, and predicts the other thre
 
 An arm's loss is the rating that it lies below `still`, modelled as `a (mean r^b - that of still)`,
 with r each subject's weighted residual in mm. The nod's size and a cannot be told apart, so the
-curve serves this check alone and is no rating for other scans.
+curve serves this check alone and is no rating for other scans. The FLAIR is not a blind prediction,
+though no value was fitted to it. The twin's values are means over 60 subjects.
+
+Without and with repeats, the study's scans took 280 and 312 s (MPRAGE), 252 and 287 s (FLAIR), 190
+and 231 s (T1 FLAIR), and 150 and 186 s (T2 TSE).
 """
 
 import itertools
