@@ -64,8 +64,9 @@ def run(name: str) -> Finished:
         process = subprocess.Popen(
             [*start, *words], cwd=folder, env=environment, stdout=out, stderr=errors
         )
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
+        _, status, usage = os.wait4(process.pid, 0)  # Popen.wait gives no processor time.
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
         raise RuntimeError(f"{command} failed; see {folder / 'stderr'}")
     printed = (folder / "stdout").read_text("utf-8")
     return Finished(command, printed, perf_counter() - start_s, usage.ru_utime + usage.ru_stime)
