@@ -27,7 +27,7 @@ reference: .venv/.product
 
 evidence: .venv/.tools
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[bench]"
-	$(BIN)/python scripts/write_evidence.py $(ONLY)
+	$(BIN)/python scripts/write_evidence.py --jobs 2 $(ONLY)
 
 pictures: .venv/.product
 	$(BIN)/python scripts/draw_pictures.py
