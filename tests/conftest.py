@@ -1,5 +1,7 @@
 import os
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -31,6 +33,22 @@ def _own_folders(tmp_path_factory):
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv("TWIN_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def own_kinds():
+    """A test's plug-ins end with it. So do those that are loaded within `with own_kinds():`."""
+    from twin.scenario.model import SECTIONS
+
+    @contextmanager
+    def restoring():
+        with ExitStack() as stack:
+            for kinds in SECTIONS.values():
+                stack.enter_context(mock.patch.dict(kinds.table))
+            yield
+
+    with restoring():
+        yield restoring
 
 
 @pytest.fixture(scope="session")

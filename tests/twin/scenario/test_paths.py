@@ -8,7 +8,6 @@ import pytest
 import yaml
 
 import twin
-from twin.scenario.model import MOTIONS
 from twin.scenario.paths import by_folder
 
 TRACE = "time_s,x_mm,y_mm,z_mm,rx_deg,ry_deg,rz_deg\n0,0,0,0,0,0,0\n60,{},0,0,0,0,0\n"
@@ -138,10 +137,7 @@ class Mine(Child):
 """
 
 
-def test_a_plug_in_opens_its_path_in_any_way_and_its_words_name_no_folder(
-    patient, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(MOTIONS, "_table", dict(MOTIONS.table))
+def test_a_plug_in_opens_its_path_in_any_way_and_its_words_name_no_folder(patient, tmp_path):
     (tmp_path / "mine.py").write_text(PLUGIN)
     (patient / "notes.txt").write_text("Hello")
     keys = yaml.safe_load(SCENARIO) | {"motion": {"kind": "mine", "notes": "notes.txt"}}

@@ -1,7 +1,7 @@
 import pytest
 
 import twin
-from twin.scenario.model import MOTIONS, PLUGINS, POLICIES
+from twin.scenario.model import PLUGINS
 
 FROZEN = """
 from policies.policy import Decision, Policy, PolicySettings
@@ -31,11 +31,6 @@ class Slide(MotionSettings):
         poses[:, 0, 3] = times_s / 600
         return {poses}
 """
-
-
-@pytest.fixture(autouse=True)
-def _own_table(monkeypatch):
-    monkeypatch.setattr(POLICIES, "_table", dict(POLICIES.table))
 
 
 def test_a_file_adds_a_policy(tmp_path):
@@ -100,8 +95,7 @@ def test_a_wrong_answer_of_a_policy_is_named(tmp_path, decide, words):
 
 
 @pytest.mark.parametrize("poses", ["poses.mT", "poses[:, 0]", "poses * np.nan"])
-def test_a_motion_that_gives_no_poses_is_named(tmp_path, monkeypatch, poses):
-    monkeypatch.setattr(MOTIONS, "_table", dict(MOTIONS.table))
+def test_a_motion_that_gives_no_poses_is_named(tmp_path, poses):
     (tmp_path / "mine.py").write_text(SLIDE.format(poses=poses))
     with pytest.raises(twin.RunError, match="the motion gave no rigid pose"):
         twin.run({"motion": "slide", "registration": "ideal"}, plugins=[tmp_path / "mine.py"])

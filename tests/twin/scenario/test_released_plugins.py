@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import twin
-from twin.scenario.model import SECTIONS
 
 RELEASED = Path(__file__).parent / "released_plugins"
 RELEASES = ["0.2.0", "0.3.0"]
@@ -28,12 +27,6 @@ class Own(SequenceSettings):
             np.ones((8, 16), bool), (16, 8, 16), (200.0, 200.0, 200.0), "xyz", self.contrast("gre"),
         )
 """
-
-
-@pytest.fixture(autouse=True)
-def _own_tables(monkeypatch):
-    for kinds in SECTIONS.values():
-        monkeypatch.setattr(kinds, "_table", dict(kinds.table))
 
 
 def step(at_s, x_mm):

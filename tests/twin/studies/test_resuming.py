@@ -8,7 +8,6 @@ import pytest
 
 import twin
 from twin.report import page as pages
-from twin.scenario.model import POLICIES
 
 PLUGIN = """
 from policies.threshold import UpdateSettings
@@ -21,7 +20,6 @@ class Mine(UpdateSettings):
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(POLICIES, "_table", dict(POLICIES.table))
     monkeypatch.setattr(pages, "write_page", lambda *_: None)  # Plots are slow.
 
 

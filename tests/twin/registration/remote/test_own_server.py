@@ -42,14 +42,12 @@ class StillSettings(RegistrationSettings):
 @pytest.fixture
 def still(tmp_path):
     """A plug-in's method, which leaves the number of each process that builds it."""
-    from twin.registration.settings import KINDS
     from twin.scenario.model import PLUGINS
 
     (tmp_path / "still.py").write_text(PLUGIN + f"# {tmp_path}")
     (folder := tmp_path / "a 'name', ø").mkdir()
     PLUGINS.load([tmp_path / "still.py"])
-    yield {"kind": "served-still", "folder": str(folder)}, folder
-    del KINDS.table["served-still"]
+    return {"kind": "served-still", "folder": str(folder)}, folder
 
 
 def test_the_default_is_the_local_cnn_behind_a_socket():
