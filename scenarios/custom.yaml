@@ -20,6 +20,7 @@ sequence:
 navigator: fat              # 350 ms; or {kind: fat, duration_ms: 150}
 lead_time_ms: 200           # `twin check` gives the largest that fits
 motion: elderly
+subject: 4                  # the one that `twin run` scans; this one is of middling unrest
 registration:
   kind: iterative
   latency: {kind: uniform, low_ms: 120, high_ms: 180}

@@ -1,6 +1,7 @@
 # twin compare exam
-description: "Study: how many children's exams end in their slot with every scan usable?"
+description: "Exam: how many children's exams end in their slot with every scan usable?"
 motion: child
+subject: 4                  # the one that `twin run` scans; this one is of middling unrest
 exam:
   slot_min: 30              # assumed, as are the set-up and the gap; state your site's
   setup_min: 8              # in and out of the room, positioning and the localiser

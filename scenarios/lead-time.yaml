@@ -1,5 +1,5 @@
 # twin size lead-time --on-time 0.99 --per train
-description: "Study: how long must the lead time be for a registration with a long tail?"
+description: "Study: how long must the lead time be for a registration with a long tail? Ask `twin size`."
 sequence: flair-7t
 motion: elderly
 registration:

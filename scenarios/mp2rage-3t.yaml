@@ -7,6 +7,7 @@ navigator:
   duration_ms: 370          # assumed
   placement: after-train
 motion: elderly
+subject: 4                  # the one that `twin run` scans; this one is of middling unrest
 registration:
   kind: statistical         # `iterative` renders every navigator
   latency: {kind: fixed, ms: 500}     # assumed: it is back before the next shot's first train

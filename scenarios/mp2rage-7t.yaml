@@ -7,6 +7,7 @@ navigator:
   duration_ms: 1150         # assumed
   placement: after-train    # between-trains has 1176.4 ms for navigator and lead time
 motion: adult
+subject: 4                  # the one that `twin run` scans; this one is of middling unrest
 registration:
   kind: statistical         # `iterative` renders every navigator, which is slow at 2 mm
   latency: {kind: fixed, ms: 1000}    # assumed: it is back before the next shot's first train

@@ -3,6 +3,7 @@ sequence: mprage-3t         # TI is measured to the centre of k-space, so the ga
 navigator: water            # 32 x 32 x 32 voxels of 8 mm in 264 ms
 lead_time_ms: 60            # the protocol's feedback delay
 motion: child
+subject: 4                  # the one that `twin run` scans; this one is of middling unrest
 registration:
   kind: iterative
   latency: {kind: fixed, ms: 50}    # assumed: within the feedback delay

@@ -3,6 +3,7 @@ sequence: t2-space          # no inversion
 navigator: water
 lead_time_ms: 80            # the protocol's feedback delay
 motion: child
+subject: 4                  # the one that `twin run` scans; this one is of middling unrest
 registration:
   kind: iterative
   latency: {kind: fixed, ms: 50}    # assumed: within the feedback delay

@@ -8,6 +8,14 @@ import typer
 from twin.cli import options
 from twin.cli.options import show
 
+_GROUPS = {
+    "scan": "Scans, for `twin run` and `twin explore`",
+    "exam": "Exams of several scans in one slot, for `twin run` and `twin compare`",
+    "study": "Studies, for `twin compare`",
+    "validation": "Validation against published scans, for `twin compare`",
+}
+"""The titles of `twin list`, by the label that starts a description. A scan's has none."""
+
 
 def run(
     scenario: options.Scenario,
@@ -81,7 +89,7 @@ def export(
 
 
 def listing(as_json: options.Json = False, plugins: options.Plugin = None) -> None:
-    """List the shipped scenarios, and the kinds that each section takes."""
+    """List the shipped scans, exams, studies and validation, and each section's kinds."""
     from twin.report.console import print_table
     from twin.scenario.model import PLUGINS, SECTIONS
     from twin.scenario.source import Source, shipped_scenarios
@@ -91,12 +99,21 @@ def listing(as_json: options.Json = False, plugins: options.Plugin = None) -> No
     scenarios = {
         name: Source.read(path).keys["description"] for name, path in shipped_scenarios().items()
     }
+    groups: dict[str, dict[str, str]] = {label: {} for label in _GROUPS}
+    for name, description in scenarios.items():
+        label, _, text = description.rpartition(": ")
+        groups[label.lower() or "scan"][name] = text[0].upper() + text[1:]
     kinds = {section: list(kinds.table) for section, kinds in SECTIONS.items()}
     if as_json:
-        typer.echo(summary_json({"scenarios": scenarios, "kinds": kinds}), nl=False)
+        names = {label: list(group) for label, group in groups.items()}
+        typer.echo(
+            summary_json({"scenarios": scenarios, "groups": names, "kinds": kinds}), nl=False
+        )
         return
-    print_table(scenarios.items(), ["Scenario", "What it shows"])
-    print_table([(name, ", ".join(table)) for name, table in kinds.items()], ["Section", "Kinds"])
+    for label, title in _GROUPS.items():
+        print_table(groups[label].items(), ["Scenario", "What it shows"], title)
+    rows = [(name, ", ".join(table)) for name, table in kinds.items()]
+    print_table(rows, ["Section", "Kinds"], "Kinds, as in --set motion=elderly")
 
 
 def init(
@@ -114,6 +131,7 @@ def init(
     force: options.Force = False,
 ) -> None:
     """Write a commented scenario to edit: a shipped one, or that of your own scan."""
+    from motion_models.settings import unknown
     from twin.errors import InputError
     from twin.report.console import say
     from twin.scenario.source import shipped_scenarios
@@ -124,7 +142,7 @@ def init(
         return
     name, shipped = name or "flair-7t", shipped_scenarios()
     if name not in shipped:
-        raise InputError(f"no shipped scenario is called {name}; choose from: {', '.join(shipped)}")
+        raise InputError(unknown("scenario", name, shipped))
     out = out or Path(f"{name}.yaml")
     with new_file(out, force) as draft:
         draft.write_bytes(shipped[name].read_bytes())
