@@ -39,8 +39,11 @@ class Heading(TypedDict):
     """The keys that every summary starts with. Each command's summary extends this type."""
 
     format: int
+    """The format of the folder of results."""
     version: str
+    """The release that wrote it."""
     command: str
+    """The command that wrote it."""
 
 
 class Writable(Protocol):

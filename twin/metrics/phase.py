@@ -21,6 +21,8 @@ class PhaseMetrics(TypedDict, total=False):
     """A study that does not ask for it leaves it out."""
 
     phase_error_rad: list[float]
+    """For each TE of gradient echoes: the RMS error of the phase that a changing B0 gives the
+    lines. It is taken over the head and the weighted lines, about each place's mean."""
 
 
 def phase_errors_rad(

@@ -13,32 +13,60 @@ from twin.scanner.record import DUMMY, NEVER, Flags, Integers, Outcome, ScanReco
 
 
 class Metrics(TypedDict):
-    """The metrics that every scan has. docs/model.md defines them."""
+    """The metrics that every scan has."""
 
     shots: int
+    """The shots of the sequence, with no dummy shot and no repeat."""
     nominal_time_s: float
+    """The time of the sequence with no navigator and no repeat. It includes dummy shots."""
     scan_time_s: float
+    """The time as played."""
     overhead_s: float
+    """How much longer the scan is than its nominal time."""
     overhead_percent: float
+    """The overhead as a share of the nominal time."""
     repeats: int
+    """How often a shot was played again."""
     max_repeats: int
+    """The cap on repeats."""
     cap_reached: bool
+    """Whether the policy used all its repeats, or all of a concatenation's share."""
     tracking_lost: bool
+    """Whether the FOV left the head."""
     unjudged_trains: int
+    """Trains that were kept with no decision. Under a policy that never repeats, the last train is
+    one."""
     needless_repeats: int
+    """Rejected trains whose residual never passed `tolerance_mm`, whatever the threshold."""
     missed_shots: int
+    """Kept trains whose residual passed `tolerance_mm`."""
     late_results: int
+    """Navigators with no result at their deadline."""
     late_percent: float
+    """Late results out of the navigators that had a deadline. Under `both`, or with a group, that
+    is several for each train."""
     failed_results: int
+    """Registrations that gave no pose, or a camera's lost frames."""
     failed_percent: float
+    """Failed results out of all that finished."""
     fallback_results: int
+    """Poses that came from a remote registration's fallback."""
     residual_rms_mm: float
+    """The RMS residual over the echoes of the kept trains."""
     residual_p95_mm: float
+    """The 95th percentile of the residual over those echoes."""
     residual_max_mm: float
+    """The largest residual at any of those echoes."""
     residual_weighted_mm: float
+    """The RMS residual about the mean pose, with each line weighted by how much it matters to the
+    image. Studies rank by it."""
     tracking_error_median_mm: float | None
+    """The estimates' median error against the true mean pose during their navigator; null with no
+    estimate."""
     tracking_error_p95_mm: float | None
+    """The 95th percentile of the estimates' error."""
     budget_mm: dict[str, float]
+    """The RMS of each factor of the error budget."""
 
 
 _NAMES = frozenset(Metrics.__annotations__)

@@ -26,18 +26,27 @@ class SliceLayout(TypedDict):
     """What a summary keeps of the slices, for their table and plots."""
 
     axis: str
+    """The patient axis along which the slices are stacked."""
     centres_mm: list[float]
+    """The centre of each slice along that axis."""
     thickness_mm: float
+    """The thickness of a slice."""
     train_ms: float
+    """The length of one slice's train."""
     inversion_ms: float
+    """The length of one slice's inversion."""
 
 
 class SliceMetrics(TypedDict, total=False):
     """The metrics that only 2D slices have."""
 
     residual_in_plane_mm: float
+    """The RMS score of the translation within the slices' plane and the rotation about its normal.
+    It is taken about each slice's centre, and includes any constant offset."""
     residual_through_plane_mm: float
+    """The RMS score of the translation along the normal and the two tilts."""
     residual_worst_slice_mm: float
+    """The largest RMS residual of one slice."""
 
 
 def slice_layout(protocol: ScanProtocol) -> SliceLayout | None:

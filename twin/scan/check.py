@@ -23,21 +23,28 @@ class CheckedExam(TypedDict):
     """What a check finds of an exam, or of an arm that is one."""
 
     sequence: str
+    """The names of the exam's sequences."""
     scans: dict[str, ListedScan]
+    """The check of each scan, by its name."""
     nominal_time_s: float
-    """With the set-up and the gaps, as is `longest_time_s`."""
+    """The scans' nominal times, with the set-up and the gaps."""
     longest_time_s: float
-    """With every allowed repeat, and a rescan of each scan that has a limit."""
+    """The longest exam, with every allowed repeat, and a rescan of each scan that has a limit."""
     warnings: list[str]
+    """What may make the result mislead."""
     assumptions: list[str]
+    """What the result takes for granted."""
     scenario: dict[str, Any]
+    """Every key, resolved."""
 
 
 class ExamCheckSummary(CheckedExam):
     """What `twin check --json` prints for an exam."""
 
     arms: dict[str, CheckedExam]
+    """The same keys for each arm."""
     differing_keys: dict[str, Any]
+    """Each key in which the arms differ, with its value in each."""
 
 
 def check(source: Source) -> CheckSummary | ExamCheckSummary:

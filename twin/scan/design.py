@@ -20,8 +20,11 @@ class TimedBlock(TypedDict):
     number: int | None
     """Among several of its sort, from 1. An inversion has that of its slice's train."""
     start_ms: float
+    """When the block starts in the shot."""
     duration_ms: float
+    """The length of the block."""
     takes_fov: bool
+    """Whether the FOV is updated at its start."""
     due_ms: float | None
     """When a navigator's result is needed. A time past TR lies in the next shot."""
 
@@ -30,44 +33,67 @@ class PolicyRule(TypedDict):
     """What is done with each estimate."""
 
     kind: str
+    """The policy's kind."""
     is_plugin: bool
+    """Whether the policy is a user's own."""
     steps: list[str]
+    """The rule, in sentences."""
     constants: dict[str, Any]
     """The policy's keys that have an effect."""
     repeats: bool
+    """Whether a shot can be repeated."""
 
 
 class ScanDesign(Remarks):
     """One scan."""
 
     sequence: str
+    """The sequence's name."""
     tr_ms: float
+    """The time from shot to shot, as played."""
     inserted_ms: float
+    """The part of that TR which was inserted for the navigator."""
     shots: int
+    """The number of shots that keep data."""
     dummy_shots: int
+    """The number of shots that open the scan, and keep no data."""
     echoes: int
+    """The echoes in a train."""
     echo_spacing_ms: float
+    """The time from echo to echo."""
     slices_in_order: list[list[int]]
     """For each concatenation, the slice of each train, from 1 for the lowest; none in 3D."""
     nominal_time_s: float
+    """The time of the sequence with no navigator and no repeat."""
     longest_time_s: float
+    """The longest that a scan can take."""
     blocks: list[TimedBlock]
+    """The blocks of one shot."""
     tracker: dict[str, Any]
+    """The scenario's section `tracker`."""
     navigator: dict[str, Any] | None
+    """The scenario's section `navigator`, if navigators play."""
     late: str
+    """What happens to a late result."""
     on_failure: str
+    """What happens after a failed registration."""
     timeout_ms: float | None
+    """When a registration is given up, if ever."""
     policy: PolicyRule
+    """What is done with each estimate."""
 
 
 class ExportSummary(Heading):
     """What `twin export --json` prints."""
 
     file: str
+    """The name of the file that was written."""
     description: str
+    """The scenario's description."""
     pulseq: dict[str, Any] | None
     """What a Pulseq file holds; None for the sheet."""
     unused_arms: list[str]
+    """The scenario's arms, none of which was exported."""
     scans: dict[str, ScanDesign]
     """The scans of an exam by name, or else the only one under an empty name."""
 

@@ -33,22 +33,37 @@ class StudySummary(Heading):
     """The keys of every study's summary."""
 
     name: str
+    """The scenario's name."""
     description: str
+    """The scenario's description."""
     inputs: dict[str, str]
+    """The SHA-256 of each input file, by its path as typed."""
     plugins: dict[str, str]
+    """The SHA-256 of each plug-in."""
     subjects: int
+    """The number of subjects in each arm or point."""
     distinct_motions: int
+    """How many different movements the subjects have among them."""
     motion_files: int
+    """The number of traces that a glob matched."""
     scans: int
+    """The number of scans in all."""
     failed_scans: int
+    """The number of scans that ended in an error."""
     surrogate_checks: list[SurrogateCheck]
+    """How each surrogate fared against rendered scans."""
     confidence: float
+    """The confidence of the intervals."""
     differing_keys: dict[str, dict[str, Any]]
+    """Each key in which the arms differ, with its value in each."""
     warnings: list[str]
+    """What may make the result mislead."""
     assumptions: list[str]
+    """What the result takes for granted."""
     scenario_text: str
+    """The scenario, as YAML."""
     verdict: str
-    """Empty until the report words it."""
+    """The answer in words, which the report adds."""
 
 
 S = TypeVar("S", bound=StudySummary)

@@ -80,14 +80,19 @@ class SurrogateCheck(TypedDict):
     """How a surrogate fared in some cells, for a study's summary."""
 
     surrogate: str
+    """The surrogate, in words."""
     arms: list[str]
+    """The arms that share this check."""
     scans: int
+    """The number of their scans."""
     rendered_scans: int
+    """How many of the scans were rendered."""
     factor: float
     """The rendered scans' weighted residual over the surrogate's."""
     margin: float
     """Half the 95% interval of what is left of that error, as a share of the residual."""
     agrees: bool
+    """Whether the surrogate was close enough to be corrected. If not, every scan was rendered."""
 
 
 @dataclass(frozen=True)

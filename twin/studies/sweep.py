@@ -32,14 +32,19 @@ class CompareSummary(StudySummary):
     """The summary of `twin compare`."""
 
     arms: list[CellSummary]
+    """The statistics of each arm."""
 
 
 class SweepSummary(StudySummary):
     """The summary of `twin sweep`."""
 
     vary: Mapping[str, list[Any]]
+    """The values of each varied key."""
     within_noise: list[str]
+    """The varied keys whose effect is within the noise, so that they have no best value. The
+    confidence is raised for the number of pairs of values."""
     points: list[CellSummary]
+    """The statistics of each arm at each point."""
 
 
 def sweep(

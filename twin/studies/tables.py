@@ -41,51 +41,83 @@ class Difference(TypedDict):
     """A paired difference, with its interval."""
 
     difference: float | None
+    """The mean paired difference from the baseline."""
     difference_low: float | None
+    """The lower end of its interval."""
     difference_high: float | None
+    """The upper end of its interval."""
     differs: bool
+    """Whether the difference is clear."""
 
 
 class Figure(Difference):
     """The statistics of one metric in one cell, and the difference from the cell's baseline."""
 
     n: int
+    """The number of people who have the metric."""
     mean: float
+    """The mean over those people."""
     mean_low: float | None
+    """The lower end of its interval."""
     mean_high: float | None
+    """The upper end of its interval."""
     median: float
+    """The median over those people."""
     p95: float
+    """The 95th percentile over those people."""
 
 
 class CellSummary(TypedDict):
     """An arm or a point in a summary."""
 
     arm: str
+    """The arm's name."""
     values: dict[str, Any]
+    """The value of each varied key."""
     sequence: str
+    """The name of its sequence."""
     status: str
+    """`ok`, `failed` if every scan failed, or `does-not-fit`."""
     problem: str
+    """Why it does not fit, if so."""
     is_baseline: bool
+    """Whether others are paired with it."""
     scans: int
+    """The number of its scans."""
     failed: int
+    """The number of scans that ended in an error."""
     failures: dict[str, int]
+    """The commonest errors, with their counts."""
     cap_reached: int
+    """The number of scans that reached the cap on repeats."""
     tracking_lost: int
+    """The number of scans that lost track."""
     figures: dict[str, Figure]
+    """The statistics of each metric, which are also the rows of `statistics.csv`."""
     minutes_saved_per_100_patients: NotRequired[dict[str, float | None]]
+    """With rescans: the scanner time saved against the baseline, as `mean`, `low` and `high`."""
     rescan_above_mm: NotRequired[float | dict[str, float]]
-    """The limit; in an exam, that of each scan that has one."""
+    """The limit for rescans; in an exam, that of each scan that has one."""
     # `ranking.ranked` adds these:
     exam: NotRequired[dict[str, Any]]
+    """In an exam: its settings, and the times of a typical patient and of a hard one."""
     least_residual: NotRequired[bool]
+    """Whether it leaves the least weighted residual in its sequence."""
     on_pareto_front: NotRequired[bool]
+    """Whether no other of its sequence beats it in both residual and overhead."""
     ties_with_least: NotRequired[bool]
+    """Whether its residual is not clearly above the least."""
     is_ranked: NotRequired[bool]
+    """Whether it may be ranked by its residual."""
     judged_by_image: NotRequired[bool]
+    """Whether it is retrospective beside prospective ones, so that only the image can rank it."""
     # `compare` and `optimise` add some of these:
     scenario: NotRequired[dict[str, Any]]
+    """In `compare` and `optimise`: every key, resolved."""
     by_subject: NotRequired[dict[str, list[float | None]]]
+    """In `compare`: the weighted residual and the overhead of the first 200 subjects."""
     longest_time_s: NotRequired[float]
+    """In `optimise`: the longest that a scan can take."""
 
 
 @dataclass(frozen=True)

@@ -45,22 +45,37 @@ class FitSummary(Heading):
     """The summary of `twin fit`."""
 
     traces: int
+    """The number of traces, without copies."""
     traces_scanned: int
+    """How many of the traces were scanned, to compare them with the population."""
     interval_s: float
+    """The median time between samples."""
     interval_range_s: list[float]
+    """The shortest and the longest such time among the traces."""
     duration_s: float
+    """The median length of a trace."""
     between_samples: str
+    """How the traces were played between their samples."""
     add_fast_motion: bool
+    """Whether they were played `filled`."""
     noisy_traces: int
+    """The number of traces whose fast motion looks like a tracker's noise."""
     motion: dict[str, Any]
     """The population, as a scenario's `motion` section."""
     fitted_keys: list[str]
+    """The keys of `motion` that the traces decided. The others are assumed."""
     measured: dict[str, dict[str, float]]
+    """The mean and the percentiles of the traces' motion, and of their repeats and residual."""
     fitted: dict[str, dict[str, float]]
+    """The same statistics for new people of the population."""
     assumptions: list[str]
+    """What was taken for granted in reading the traces."""
     inputs: dict[str, str]
+    """The SHA-256 of each input file, by its path as typed."""
     copies: int
+    """The number of traces that were left out as copies."""
     files: str
+    """The glob or the files, as typed."""
 
 
 @dataclass(frozen=True)

@@ -18,45 +18,78 @@ class Search(TypedDict):
     """What the search met, and how."""
 
     subjects: list[int]
+    """The numbers of the search's subjects."""
     scans: int
+    """The number of its scans."""
     start: dict[str, float]
+    """The starting design's objective and limited statistics in the search."""
     space: int
+    """The number of designs that there were to choose from."""
     vary: dict[str, list[Any]]
+    """The values that each key could take."""
     surrogate: str | None
+    """The surrogate that the search used, in words."""
     why_no_surrogate: str
+    """Why every scan was rendered, if so."""
     unused_arms: bool
+    """Whether the scenario has arms, which the search left alone."""
 
 
 class Confirmation(TypedDict):
     """The objective and the limits on the fresh subjects."""
 
     subjects: list[int]
+    """The numbers of the fresh subjects."""
     other_people: bool
+    """Whether they move differently from one another, so that bounds can be given."""
     meets_limits: bool
+    """Whether the best design is sound on them, and keeps every limit."""
     sound: bool
+    """Whether none of its scans failed or lost track."""
     start: float | None
+    """The objective of the starting design."""
     best: float | None
+    """The objective of the best design."""
     surrogate: float | None
+    """The best design's objective by the uncorrected surrogate."""
     limits: list[dict[str, Any]]
+    """For each `limit`: its statistic for `start` and `best`, whether it is `met`, its one-sided
+    `bound`, and whether that keeps it too (`sure`)."""
 
 
 class OptimiseSummary(StudySummary):
     """The summary of `twin optimise`. Its `arms` are those of the confirmation."""
 
     best: dict[str, Any]
+    """The chosen values of the varied keys, without those that have no effect. As overrides of the
+    starting scenario, they give `best.yaml`."""
     start: dict[str, Any]
+    """The starting values of the varied keys."""
     start_problem: str
+    """Why the starting design does not fit, if so."""
     objective: str
+    """The statistic that was optimised."""
     direction: str
+    """`minimise` or `maximise`."""
     limits: list[str]
+    """The limits, as text."""
     feasible: bool
+    """Whether any design met the limits in the search. If not, `best` is the nearest."""
     confirmed: Confirmation
+    """How the best design fared on the fresh subjects."""
     passed_over: dict[str, Any] | None
+    """The search's leader, if it did not beat the start."""
     quickest: dict[str, Any] | None
+    """The quickest design within 5% of the best: its `values`, whether it `meets_limits`, and the
+    objective, overhead and time of both. It is null if the best is the quickest."""
     search: Search
+    """What the search met."""
     settings: list[dict[str, Any]]
+    """For each key: the best design with the start's value, and with each other that was tried."""
     designs: list[dict[str, Any]]
+    """Every design that was tried, as in `designs.csv`."""
     arms: list[CellSummary]
+    """The statistics of `start` and `best` on the fresh subjects."""
 
 
 def confirmation(

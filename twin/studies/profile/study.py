@@ -47,17 +47,28 @@ class ProfileSummary(Heading):
     """The summary of `twin profile`."""
 
     description: str
+    """The scenario's description."""
     inputs: dict[str, str]
+    """The SHA-256 of each input file, by its path as typed."""
     method: str
+    """The registration's kind."""
     navigators: int
+    """The number of navigators behind `sizes`."""
     sizes: list[dict[str, Any]]
+    """For each size of motion: the method's errors, gain, bias, noise, failures and latency."""
     distances: list[dict[str, Any]]
+    """Its errors with the head at each distance from its reference pose, and the FOV on the
+    head."""
     stand_in: dict[str, Any]
     """The surrogate, as a `registration` section."""
     pace_s: float
+    """The least time from one request to the next."""
     first: dict[str, Any]
+    """The latency and any failure of the very first request, which is kept out of the log."""
     assumptions: list[str]
+    """What the result takes for granted."""
     scenario_text: str
+    """The scenario, as YAML."""
     link: NotRequired[dict[str, Any]]
     """For a server: its round trips, its faults and its calibration."""
 

@@ -32,31 +32,58 @@ class ReplaySummary(Heading):
     """The summary of `twin replay`."""
 
     log: str
+    """The log's path."""
     file_format: str
+    """The log's format."""
     sequence: str
+    """The sequence's name."""
     navigators: int
+    """The number of the log's rows."""
     failed_navigators: int
+    """The number of rows with no pose."""
     trs: int
+    """The number of TRs that the twin played."""
     trs_logged: int
+    """The number of TRs in the log."""
     repeats: int
+    """The twin's repeats under the scenario's policy."""
     repeats_logged: int
+    """The repeats in the log."""
     scan_time_s: float
+    """The twin's scan time."""
     scan_time_logged_s: float | None
+    """The log's scan time."""
     agreement: float | None
+    """The share of TRs with the same decision, over the longer scan; null without `reacquired`."""
     differing_trs: int | None
+    """The number of TRs with another decision; null without `reacquired`."""
     compares_shots: bool
+    """Whether the log says which shot was repeated, so that this is compared too."""
     late_results: int
+    """The number of results that missed their deadline in the twin."""
     trs_past_log: int
+    """The number of TRs that the twin played after the log's end, in its last pose."""
     threshold_mm: float
+    """The scenario's threshold."""
     threshold_range_mm: list[float]
+    """The thresholds at which the best rule agrees best. An upper end of 1000 is open."""
     threshold_within_one_repeat_mm: list[float] | None
+    """Without `reacquired`: that range, widened to one repeat more or fewer."""
     explained_by: dict[str, Any]
+    """The policy, score, radius and cap that agree best; the scenario's, unless others do
+    better."""
     scenario_rule: dict[str, Any]
+    """The scenario's own rule, with the thresholds at which it agrees best."""
     equally_good: list[dict[str, Any]]
+    """The rules that the log cannot tell from the best."""
     tried_every_rule: bool
+    """Whether the search for rules was complete. It stops early on a very long log."""
     assumptions: list[str]
+    """What the result takes for granted."""
     inputs: dict[str, str]
+    """The SHA-256 of each input file."""
     scenario: str
+    """The keys of the scenario that a replay uses, as YAML."""
 
 
 def format_of_log(path: Path) -> str | None:

@@ -60,15 +60,27 @@ class SensitivitySummary(StudySummary):
     """The summary of `twin sensitivity`. Its `arms` are the scenario's as it stands."""
 
     metric: str
+    """The statistic that was followed."""
     values: dict[str, float | None]
+    """The statistic in each arm, as the scenario stands."""
     ranking: list[str]
+    """The `rankings` as one list."""
     rankings: list[list[str]]
+    """For each sequence, the arms that are ranked, lowest first."""
     ranking_holds: bool | None
+    """Whether the rankings survive every end and every draw; null if no two arms are ranked."""
     factors: list[dict[str, Any]]
+    """The varied values, largest effect first. Each has `key`, `low`, `high` and `effect`, which is
+    the statistic at `high` less that at `low`, in the `arm` that moves most. `overturns` names the
+    arms that change places."""
     screened: dict[str, Any] | None
+    """The `keys` that were only rendered together, and their joint `change`."""
     joint: dict[str, Any] | None
+    """The statistic in each draw of all values at once."""
     surrogates: dict[str, str]
+    """The surrogate of each arm that had one."""
     arms: list[CellSummary]
+    """The statistics of each arm, as the scenario stands."""
 
 
 def sensitivity(

@@ -21,53 +21,92 @@ class OnTime(TypedDict):
     """The on-time lead time, the evidence for it, and whether the sequence has room for it."""
 
     on_time: float
+    """The share that is to be on time."""
     per: str
+    """Whether that is a share of trains (`train`) or of whole scans (`scan`)."""
     lead_time_ms: float
+    """The shortest lead time that keeps that share on time. It includes `recon_ms`."""
     lead_time_bound_ms: float | None
+    """The upper confidence bound of that lead time; null if the sample is too small."""
     bound_confidence: float
+    """The confidence of the bound."""
     supported: bool
+    """Whether there is a bound."""
     max_lead_time_ms: float | None
+    """The largest lead time that fits."""
     fits: bool
+    """Whether the on-time lead time fits."""
     inserted_ms: float
+    """What each TR would gain for the on-time lead time."""
     inserted_at_bound_ms: float
+    """What each TR would gain for its bound."""
     sequence: str
+    """The sequence's name."""
     slices: SliceRoom | None
+    """The schedule of 2D slices at the on-time lead time; null in 3D."""
     stretches_ti: bool
+    """Whether inserted time would lengthen TI too."""
     placement: str
+    """The navigator's placement."""
     own_navigator: dict[str, Any] | None
     """The sequence's own navigator: its `placement`, `lead_time_ms` and `could_move_ms` earlier."""
     after_train_slack_ms: float | None
+    """From the navigator after a train to the next train."""
     tr_ms: float
+    """The time from shot to shot, with a lead time of zero."""
     recon_ms: float
+    """The navigator's reconstruction time."""
     late: str
+    """What happens to a late result."""
     basis: str
+    """Where the latency's quantile comes from: `closed form`, `log` or `simulation`."""
     evidence: int | None
+    """The size of the sample of latencies."""
     evidence_needed: int | None
+    """The smallest sample that gives a bound."""
     has_backlog: bool
+    """Whether slow results hold up later ones so often that their queue was simulated."""
     trains_per_scan: float
+    """The mean number of trains with a deadline in a scan."""
     simulated_lead_time_ms: float | None
+    """The same quantile in the simulated scans, if there are enough."""
 
 
 class SizeSummary(StudySummary, OnTime):
     """The summary of `twin size`. Its `points` are other lead times under each `late` rule."""
 
     answer: str
-    """The short form of the verdict, which is empty until the report words it."""
+    """The short form of the verdict, which the report adds."""
     leads_with: str
+    """Which lead time the verdict advises: `least-residual` or `on-time`."""
     plays_lead_time: bool
+    """Whether the lead time changes the shot. After the train of a 3D shot it need not."""
     latency: dict[str, Any]
+    """The scenario's section `registration.latency`."""
     latency_histogram: dict[str, list[float]]
+    """The `percent` of the results between each two `edges_ms`."""
     near_fat_null: bool
+    """Whether the advised lead time puts a fat navigator near fat's null."""
     uncounted_scans: int
+    """The number of people whose scan gave no latencies to count."""
     least_residual_lead_time_ms: float
+    """The lead time that leaves the least weighted residual, under the scenario's `late` rule."""
     at_least_residual: dict[str, float] | None
+    """The search's mean residuals, late share and overhead at that lead time."""
     at_lead_time: dict[str, float] | None
+    """The same means at the on-time lead time; null if it was not played."""
     searched_with_surrogate: bool
+    """Whether a surrogate took the registration's place in the search."""
     recurring_slow_rows: dict[str, Any] | None
+    """The `period`, `first_entry`, `entries` and `median_ms` of slow rows that recur in a log."""
     assumed_terms: list[str]
+    """Whatever enters the answer that the scenario did not state."""
     unused_arms: list[str]
+    """The scenario's arms, none of which was sized."""
     vary: dict[str, list[float]]
+    """The lead times of `points`."""
     points: list[CellSummary]
+    """The statistics of other lead times, under each `late` rule."""
 
 
 def recurring(scenario: Scenario) -> dict[str, Any] | None:

@@ -34,22 +34,29 @@ class SignalCurve(TypedDict):
     """Each tissue's Mz through a shot, and where the navigators and the train lie in it."""
 
     times_ms: list[float]
+    """Times through one shot."""
     mz: dict[str, list[float]]
+    """Each tissue's Mz at those times."""
     train_ms: list[float]
     """From the start of the first readout to the end of the last."""
     gaps_ms: NotRequired[list[list[float]]]
-    """The parts of that between the trains of a 3D shot."""
+    """The start and end of each gap between the trains of a 3D shot."""
     navigators_ms: list[list[float]]
+    """The start and end of each navigator."""
     is_mean_of_slices: bool
+    """Whether Mz is the mean over a stack of slices."""
 
 
 class NavigatorSummary(TypedDict, total=False):
     """The keys that a run with navigators adds to its summary."""
 
     navigator_snr: list[float]
+    """The SNR of each navigator of a shot."""
     navigator_signal: SignalCurve
+    """The magnetisation that the navigators see."""
     registration_budget_mm: dict[str, float]
-    """Only if one of the twin's own methods registered rendered navigators."""
+    """What each of a navigator's effects adds to the tracking error. Only the twin's own methods
+    have it, on rendered navigators."""
 
 
 def navigator_summary(tracking: Tracking, tracker: Tracker) -> NavigatorSummary:
