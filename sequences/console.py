@@ -175,13 +175,15 @@ class ConsoleSettings(SequenceSettings):
         replaced = _SAMPLING if keys.get("shots") is not None else {}
         filled = {key: fact.value for key, fact in preset.items() if key not in replaced} | keys
         is_2d = isinstance(matrix := filled.get("matrix"), list | tuple) and len(matrix) == 2
-        if is_2d:
-            filled.setdefault("fov_mm", _FOV_MM[:2])
         if isinstance(tis_ms := filled.get("ti_ms"), list | tuple) and len(tis_ms) > 1:
             filled.setdefault("dummy_shots", 0)
         is_steady = filled.get("te_ms") is not None and filled.get("echo_spacing_ms") is None
         if is_steady:
             filled = {"echo_spacing_ms": None} | ({"echoes": 1} if is_2d else {}) | filled
+        if is_2d and "fov_mm" not in filled:
+            settings = validate(filled | {"fov_mm": _FOV_MM[:2]})
+            settings.model_fields_set.discard("fov_mm")  # It is a default, and so is assumed.
+            return settings
         follows_matrix = (
             filled.get("readout") == "gre"
             and not is_2d

@@ -97,7 +97,7 @@ class SequenceSettings(BaseModel):
     def facts(self) -> dict[str, Fact]:
         """Each value, labelled with how far it can be trusted."""
         return {
-            key: Fact(value, "assumed" if self._is_default(key) else "yours")
+            key: Fact(value, "assumed" if self._is_assumed(key) else "yours")
             for key, value in self
             if key != "kind" and value is not None
         }
@@ -146,6 +146,14 @@ class SequenceSettings(BaseModel):
             self.refocusing_deg,
             np.take(self.flip_deg, train, mode="clip").item(),
         )
+
+    def _is_assumed(self, key: str) -> bool:
+        """Whether a key was left out. In a saved scenario, which states all, if it is the default.
+
+        Only a saved one states both angles, since a train has one.
+        """
+        is_saved = {"refocusing_deg", "flip_deg"} <= self.model_fields_set
+        return self._is_default(key) if is_saved else key not in self.model_fields_set
 
     def _is_default(self, key: str) -> bool:
         return bool(getattr(self, key) == type(self).model_fields[key].default)
