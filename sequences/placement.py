@@ -53,7 +53,7 @@ def place_navigators(protocol: ScanProtocol, room: Room, stretch: bool = False) 
     if room.train > len(protocol.later_trains):
         raise FitError(
             f"navigator.placement: between-trains needs a sequence with a train for each of "
-            f"several TIs, and {protocol.name} has none; use before-train, after-train or both"
+            f"several TIs, and {protocol.called} has none; use before-train, after-train or both"
         )
     if protocol.slices:
         return _among_slices(protocol, protocol.slices, room, stretch)
@@ -217,7 +217,7 @@ def _named(room: Room) -> str:
 def _why_not_among_slices(
     protocol: ScanProtocol, slices: Slices, room: Room, max_lead_us: int | None
 ) -> str:
-    place = f"among the {slices.slots} slices in a TR of {protocol.name}"
+    place = f"among the {slices.slots} slices in a TR of {protocol.called}"
     load = load_of(protocol, slices.slots)
     others = ways_to_fit(load, room, slices.count, slices.concatenations)
     if max_lead_us is None:
@@ -242,11 +242,11 @@ def _why_not(protocol: ScanProtocol, room: Room, short: _Shortfall) -> str:
         excess_us = short.after_us or -short.max_lead_us
         return (
             f"navigator.duration_ms: {navigator} is {excess_us / 1000:g} ms too long to fit "
-            f"{where} {protocol.name}, so no lead time fits; "
+            f"{where} {protocol.called}, so no lead time fits; "
             f"{_or_stretch(*_smaller_navigators(protocol, room))}"
         )
     return (
         f"lead_time_ms: {room.lead_us / 1000:g} ms and {navigator} do not fit {where} "
-        f"{protocol.name}; the largest lead time that fits is {short.max_lead_us / 1000:.10g} ms. "
-        f"{_or_stretch('Use that')}"
+        f"{protocol.called}; the largest lead time that fits is {short.max_lead_us / 1000:.10g} "
+        f"ms. {_or_stretch('Use that')}"
     )

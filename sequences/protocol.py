@@ -177,6 +177,11 @@ class ScanProtocol:
         return replace(self, lines=lines, carries_line=carries_line, later_trains=later)
 
     @property
+    def called(self) -> str:
+        """The protocol's name within a sentence. One that was typed has no name of its own."""
+        return "this sequence" if self.name == "custom" else self.name
+
+    @property
     def trains(self) -> tuple[TimedTrain, ...]:
         """The trains that the volume, or each slice, meets in a shot."""
         return TimedTrain(0, self.train_us, self.echo_offsets_us, self.contrast), *self.later_trains

@@ -46,11 +46,9 @@ def check(
     plugins: Iterable[str | Path] = (),
 ) -> CommandResult[CheckSummary | ExamCheckSummary]:
     """A scenario's timing, assumptions and warnings, and those of each arm. Nothing is scanned."""
-    source = source_of(scenario, overrides, plugins := list(plugins))
+    source = source_of(scenario, overrides, plugins)
     summary = to_jsonable_python({**heading("check"), **check_source(source)})
-    scenarios = [one.resolve() for one in (source, *map(source.arm, summary["arms"]))]
-    inputs = [path for one in scenarios for path in one.input_files()]
-    return CommandResult(summary, files_read=[*source.files, *plugins, *inputs])
+    return CommandResult(summary, files_read=source.files_read())
 
 
 def run(
@@ -68,10 +66,10 @@ def run(
     from twin.scan.pipeline import run_scan
     from twin.scan.rescan_limits import as_keys, limits_of
 
-    source = source_of(scenario, overrides, plugins := list(plugins))
+    source = source_of(scenario, overrides, plugins)
     cohort, paths = source.resolve(), source.typed_paths()
     settings = for_subject(cohort, cohort.subject)
-    read = [*source.files, *plugins, *settings.input_files()]
+    read = [*source.files, *settings.input_files()]
     check_out(out, force, read)
 
     for name, keys in scans_of(settings).items():  # The last is refused before the first is played.

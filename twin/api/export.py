@@ -34,15 +34,13 @@ def export(
 
     The Pulseq file is the scenario's own, with the blocks of `navigator.pulseq` in their place.
     """
-    source = source_of(scenario, overrides, plugins := list(plugins)).of_arm(arm)
+    source = source_of(scenario, overrides, plugins).of_arm(arm)
     settings, out = source.resolve(), Path(out)
     if (suffix := out.suffix.lower()) not in (".seq", ".md"):
         raise InputError(
             f"{option('out', out)}: name a .seq file for Pulseq, or a .md file for the sheet"
         )
-    others = [source.arm(name).resolve() for name in settings.arms]
-    inputs = [path for one in (settings, *others) for path in one.input_files()]
-    check_file(out, force, read := [*source.files, *map(Path, plugins), *inputs])
+    check_file(out, force, read := source.files_read())
 
     # The file is made elsewhere, so that a refusal leaves not even a new folder.
     with tempfile.TemporaryDirectory() as folder:

@@ -30,14 +30,14 @@ def replay(
 
     `file_keys` are those of a motion file, such as `format` and `columns`.
     """
-    source = source_of(scenario, overrides, plugins := list(plugins))
+    source = source_of(scenario, overrides, plugins)
     settings, paths = source.resolve(), source.typed_paths()
     refuse_exam(settings, "a replay")
     if not file_keys.get("format") and not file_keys.get("columns"):
         file_keys["format"] = replaying.format_of_log(Path(log))
     file = section_from(MotionFile, file_keys | {"path": log})
     inputs = [] if file.is_pattern else list(file.input_files())
-    read = [*source.files, *plugins, *settings.input_files(), *inputs]
+    read = [*source.files_read(), *inputs]
     check_out(out, force, read)
     with source.named_in_errors():
         result = replace(replaying.replay(file, settings, paths), files_read=read)

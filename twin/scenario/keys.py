@@ -17,6 +17,7 @@ from twin.scenario.model import SECTIONS, Scenario
 from twin.scenario.yaml_loader import KeyPath
 
 _DEEPEST = 4
+_WITH_UNIT = re.compile(r"[-+]?[\d.]+\s*[a-zA-Zµ°%]+")
 _NOT_KEYS = {
     "turbo_factor": "that is echoes",
     "packages": "those are concatenations",
@@ -149,7 +150,9 @@ def explain(error: ValidationError, keys: dict[str, Any]) -> tuple[KeyPath, str]
         reason = "must be a path"
     if isinstance(given, str) and re.fullmatch(r"-?\d+,\d+", given):
         return path, f"write {given} with a decimal point, and no separator of thousands"
-    return path, f"{reason}, not {_shown(problem['input'])}"
+    has_unit = problem["type"].endswith("_parsing") and _WITH_UNIT.fullmatch(str(problem["input"]))
+    advice = "; leave out the unit, and give the number in the key's own" if has_unit else ""
+    return path, f"{reason}, not {_shown(problem['input'])}{advice}"
 
 
 def _path_in(keys: Any, problem: ErrorDetails) -> KeyPath:
@@ -178,7 +181,9 @@ def _suggestion(path: KeyPath) -> str:
         return (
             f"did you mean {'.'.join(elsewhere)}?" if elsewhere[1:] else "move it to the top level"
         )
-    with_unit = [name for name in beside if name.startswith(f"{key}_")]
+    stem = f"{key.lower()}_"
+    with_unit = [name for name in beside if name.startswith(stem)]
+    with_unit += [".".join(other) for other in everywhere if other[-1].startswith(stem)]
     if near := with_unit or difflib.get_close_matches(key.lower(), beside, n=1):
         return f"did you mean {near[0]}?"
     return f"the keys here are {', '.join(beside)}"

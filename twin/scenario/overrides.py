@@ -109,6 +109,15 @@ def _dotted(keys: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
             yield prefix + key, value
 
 
+def value_at(keys: Any, key: str) -> Any:
+    """What plain data holds at a dotted key; None if nothing."""
+    for step in key.split("."):
+        if isinstance(keys, list):
+            keys = {str(n): entry for n, entry in enumerate(keys)}
+        keys = keys.get(step) if isinstance(keys, dict) else None
+    return keys
+
+
 def is_undone(path: KeyPath, before: Any, after: Any) -> bool:
     """Whether what stood at a path is no longer there. Keys may have been added to it."""
     for step in path:

@@ -1,8 +1,11 @@
 """A scenario as it was written: keys that can still be overridden, and where each came from."""
 
+import difflib
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +19,13 @@ from twin.scenario.exam import SAME_IN_EVERY_SCAN, ExamError, written_scans
 from twin.scenario.keys import explain, folded
 from twin.scenario.model import PLUGINS, Scenario, motion_files
 from twin.scenario.named_paths import named, with_paths
-from twin.scenario.overrides import is_undone, override, override_everywhere, parse_assignments
+from twin.scenario.overrides import (
+    is_undone,
+    override,
+    override_everywhere,
+    parse_assignments,
+    value_at,
+)
 from twin.scenario.paths import TypedPaths, found_again, from_here, paths_in, typed_in
 from twin.scenario.yaml_loader import MAX_BYTES, KeyPath, load_yaml
 from twin.storage.migrations import migrated_scenario
@@ -27,6 +36,8 @@ Overrides = Mapping[str, Any] | Iterable[str]
 SAME_IN_EVERY_ARM = ("seed", "subject", "subjects", "sampling", "tolerance_mm", "arms")
 _TIMING_KEYS = {"tr_ms", "ti_ms", "ti_to", "echoes", "echo_spacing_ms", "shots", "readout"}
 _OVERRIDE = "override"
+_HEADER = re.compile(rb'\A(.{128}DICM|\W*\{.*"RepetitionTime\w*"\s*:)', re.DOTALL)
+"""The start of a DICOM file, or of a BIDS sidecar."""
 
 
 class ScenarioError(InputError):
@@ -42,7 +53,7 @@ def fault_in(error: InputError) -> str:
 
 
 def shipped_scenarios() -> dict[str, Path]:
-    """Their files by name."""
+    """The file of each shipped scenario, by its name."""
     # Not importlib.resources: a user's own `scenarios` folder would win that look-up.
     folder = Path(__file__).parents[2] / "scenarios"
     return {path.stem: path for path in sorted(folder.glob("*.yaml"), key=lambda path: path.stem)}
@@ -57,7 +68,7 @@ class Source:
     keys: dict[str, Any] = field(default_factory=dict)
     origins: dict[KeyPath, str] = field(default_factory=dict)
     files: tuple[Path, ...] = ()
-    """The file that it was read from, if any."""
+    """The file that it was read from, if any, and the plug-in files that were named with it."""
     typed: dict[Path, str] = field(default_factory=dict)
     """What was typed for each path among the keys that has been made absolute."""
     notes: tuple[str, ...] = ()
@@ -77,14 +88,24 @@ class Source:
         if not path.is_file():
             shipped = shipped_scenarios()
             if name not in shipped:
-                known = ", ".join(shipped)
-                raise InputError(f"{name}: no such file, nor a shipped scenario ({known})")
+                beside = map(str, path.parent.glob("*.y*ml*"))
+                near = difflib.get_close_matches(name, [*shipped, *beside], n=1)
+                hint = f"did you mean {near[0]}? " if near else ""
+                raise InputError(
+                    f"{name}: no such file, nor a shipped scenario; {hint}`twin list` shows those"
+                )
             path = shipped[name]
         try:
             with path.open("rb") as file:
-                document = load_yaml(file.read(MAX_BYTES + 1), name)
+                content = file.read(MAX_BYTES + 1)
         except OSError as error:
             raise InputError(f"{name}: {error.strerror}") from error
+        if _HEADER.search(content):
+            raise InputError(
+                f"{name} is a scan's header and no scenario; `twin init --from FILE` writes one "
+                "from it"
+            )
+        document = load_yaml(content, name)
         if not isinstance(document.value, dict | None):
             raise InputError(f"{name}: a scenario is a mapping, with lines such as `motion: child`")
         origins = {_split(key): f"{name}, line {line}" for key, line in document.lines.items()}
@@ -176,15 +197,24 @@ class Source:
 
     def typed_paths(self) -> TypedPaths:
         """How outputs write the paths of this scenario and of its arms."""
-        scenarios, paths = [self.resolve()], TypedPaths()
+        paths = TypedPaths()
         paths.add(self.typed_places())
-        for name in scenarios[0].arms:
-            with suppress(InputError):  # A run does not use the arms.
-                scenarios.append(self.arm(name).resolve())
-        for scenario in scenarios:
+        for scenario in self._with_arms:
             with suppress(InputError):  # Whatever reads the files says that there are none.
                 paths.add_scenario(scenario, motion_files(scenario))
         return paths
+
+    def files_read(self) -> list[Path]:
+        """Its own `files`, and the input files of this scenario and of its arms."""
+        return [*self.files, *(path for one in self._with_arms for path in one.input_files())]
+
+    @cached_property
+    def _with_arms(self) -> list[Scenario]:
+        scenarios = [self.resolve()]
+        for name in scenarios[0].arms:
+            with suppress(InputError):  # A run does not use the arms.
+                scenarios.append(self.arm(name).resolve())
+        return scenarios
 
     def with_typed_paths(self, scenario: Scenario) -> Scenario:
         """This source's scenario, for messages that are saved and must name paths as typed."""
@@ -232,12 +262,7 @@ class Source:
 
     def states(self, dotted_key: str) -> bool:
         """Whether a key was written, and not left to its default."""
-        keys: Any = self.keys
-        for step in dotted_key.split("."):
-            if not isinstance(keys, dict) or step not in keys:
-                return False
-            keys = keys[step]
-        return keys is not None
+        return value_at(self.keys, dotted_key) is not None
 
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:
@@ -314,9 +339,9 @@ def source_of(
     scenario: ScenarioLike, overrides: Overrides | None = None, plugins: Iterable[str | Path] = ()
 ) -> Source:
     """A path, a shipped name, a mapping of keys or a loaded scenario, with overrides applied."""
-    PLUGINS.load(plugins)
+    PLUGINS.load(plugins := list(plugins))
     if isinstance(scenario, Scenario):
-        source = scenario._source
+        source: Source | None = scenario._source
         if source is None or source.resolve().model_dump() != scenario.model_dump():
             paths = source.typed_paths() if source else TypedPaths()
             typed = {place: paths.shown(str(place)) for _, place in paths_in(scenario)}
@@ -325,7 +350,7 @@ def source_of(
         source = Source.of(scenario)
     else:
         source = scenario if isinstance(scenario, Source) else Source.read(scenario)
-    return Source.overridden(source, overrides or ())
+    return replace(source, files=(*source.files, *map(Path, plugins))).overridden(overrides or ())
 
 
 def _for_scan(arm: Any, name: str) -> Any:

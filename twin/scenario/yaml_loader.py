@@ -23,6 +23,11 @@ _SPECIAL_FLOAT = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
 _INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
 _BASED_INTEGER = re.compile(r"0x[0-9a-fA-F]{1,100}|0o[0-7]{1,100}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_ADVICE = {
+    "'\\t'": "indent with spaces, not tabs",
+    "expected ':'": "write each line as `key: value`, with a space after the colon",
+}
+"""By the words of PyYAML's error."""
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map")}
 
 
@@ -45,7 +50,7 @@ def load_yaml(text: str | bytes, name: str) -> LinedValue:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         reason = ", ".join(filter(None, (error.context, error.problem)))
-        advice = "; indent with spaces, not tabs" if "'\\t'" in reason else ""
+        advice = "".join(f"; {fix}" for fault, fix in _ADVICE.items() if fault in reason)
         raise InputError(f"{name}{line}: {reason}{advice}") from error
     except yaml.reader.ReaderError as error:
         raise InputError(f"{name}: {error.reason} at {error.position}; save it as UTF-8") from error

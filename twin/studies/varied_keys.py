@@ -12,6 +12,7 @@ import numpy as np
 from twin.errors import InputError, option
 from twin.scenario.exam import ONLY, SAME_IN_EVERY_SCAN, scan_and_key
 from twin.scenario.model import Scenario, scans_of
+from twin.scenario.overrides import value_at
 from twin.scenario.source import Source
 from twin.scenario.yaml_loader import dump_yaml, load_yaml
 from twin.studies.cells import MAX_CELLS
@@ -92,15 +93,6 @@ def range_of(key: str, entry: Any) -> tuple[float, float] | None:
 def is_within(key: str, section: str) -> bool:
     """Whether a dotted key is this one, or lies in it."""
     return f"{key}.".startswith(f"{section}.")
-
-
-def value_at(keys: Any, key: str) -> Any:
-    """What plain data holds at a dotted key; None if nothing."""
-    for step in key.split("."):
-        if isinstance(keys, list):
-            keys = {str(n): entry for n, entry in enumerate(keys)}
-        keys = keys.get(step) if isinstance(keys, dict) else None
-    return keys
 
 
 def own_value(scenario: Scenario, key: str) -> Any:

@@ -259,3 +259,39 @@ def test_the_schema_describes_keys_by_their_docstrings():
 )
 def test_a_keys_type_says_whether_it_takes_fractions(key, expected):
     assert takes_fractions(key) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("motion: child\npolicy:imoco\nseed: 2", "a space after the colon"),
+        ("lead_time_ms: 50 ms", "not '50 ms'; leave out the unit"),
+        ("TR: 2300", "did you mean sequence.tr_ms"),
+        ('{"Modality": "MR", "RepetitionTime": 2.3}', "header and no scenario; `twin init --from"),
+        ("\0" * 128 + "DICM", "header and no scenario"),
+    ],
+)
+def test_a_newcomers_mistake_gets_its_fix(written, text, message):
+    with pytest.raises(twin.InputError, match=message):
+        twin.load(written(text))
+
+
+def test_a_name_that_is_nearly_right_gets_the_right_one(written, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    written("", "protocol.yaml.txt")
+    for name, meant in (("flair7t", "flair-7t"), ("protocol.yaml", "protocol.yaml.txt")):
+        with pytest.raises(twin.InputError, match=f"did you mean {meant}\\?"):
+            twin.load(name)
+
+
+def test_a_stated_value_is_the_users_even_if_it_is_the_default():
+    typed = {"kind": "custom", "readout": "tse", "tr_ms": 4000, "echoes": 8, "echo_spacing_ms": 10}
+    typed |= {"view_order": "linear", "matrix": [64, 64], "slices": 4, "slice_mm": 5}
+
+    def labels(keys):
+        facts = twin.load({"sequence": keys}).sequence.facts()
+        return facts["field_t"].label, facts["fov_mm"].label
+
+    assert labels(typed) == ("assumed", "assumed")
+    assert labels(typed | {"field_t": 3, "fov_mm": [224, 224]}) == ("yours", "yours")
+    assert labels(twin.load({"sequence": typed}).resolved()["sequence"])[0] == "assumed"

@@ -6,10 +6,11 @@ import pytest
 import twin
 from twin.scan.build import build
 from twin.scenario.model import SECTIONS
+from twin.scenario.overrides import value_at
 from twin.scenario.source import source_of
 from twin.studies.sensitivity.factors import assumed_factors
 from twin.studies.unused_keys import unused_keys, why_unused
-from twin.studies.varied_keys import is_within, plain, value_at
+from twin.studies.varied_keys import is_within, plain
 
 METRICS = ["residual_weighted_mm", "image_ssim"]
 

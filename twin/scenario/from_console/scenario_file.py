@@ -16,9 +16,12 @@ from twin.scenario.from_console.sidecar import IMAGE_SUFFIXES, read_sidecar, sid
 
 _REST = """\
 # The file says nothing of the rest, which starts at the defaults.
-navigator: fat              # or water; `twin check` says where it fits
+navigator:
+  kind: fat                 # or water
+  placement: before-train   # or after-train, if TI leaves no room; `twin check` says what fits
 lead_time_ms: 300           # the feedback delay
 motion: child               # or adult, elderly, still
+subject: 4                  # the one that `twin run` scans; this one is of middling unrest
 policy: imoco
 """
 

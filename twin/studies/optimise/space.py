@@ -17,10 +17,11 @@ from twin.scan.contrast import NULLED_CSF, grey_white_contrast
 from twin.scenario.exam import key_in, scan_and_key
 from twin.scenario.keys import takes_fractions
 from twin.scenario.model import Scenario, scans_of
+from twin.scenario.overrides import value_at
 from twin.scenario.source import Source
 from twin.studies.cells import NO_ARM, Cell, cell_of, sections_first
 from twin.studies.unused_keys import unused_keys, why_unused
-from twin.studies.varied_keys import Vary, axes_of, own_value, pairs_of, range_of, value_at
+from twin.studies.varied_keys import Vary, axes_of, own_value, pairs_of, range_of
 from twin.tracking.navigator.files import fixed_keys
 
 MAX_KEYS = 20

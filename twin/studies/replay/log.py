@@ -333,7 +333,7 @@ class _LoggedScan:
         protocol, is_marked = self.pace.shot.protocol, self.reacquired is not None
         own = self.trs - self.repeats if is_marked else self.trs
         has = f"{own} TRs" + (" besides its repeats" if is_marked else "")
-        has += f", and {protocol.name} needs {self.needed} with its dummy shots"
+        has += f", and {protocol.called} needs {self.needed} with its dummy shots"
         advice = "check the sequence and its dummy_shots"
         if own < self.needed:
             raise InputError(

@@ -133,7 +133,7 @@ def check_pace(path: Path, rows: Rows, first_rows: Integers, waits_s: Floats, pa
         often = "a navigator" if per_tr == 1 else f"{per_tr} navigators"
         raise InputError(
             f"{path} has a row every {np.diff(rows.times_s).mean():.4g} s on average, and "
-            f"{protocol.name} plays {often} in each TR of {tr_s:g} s, so it is the log of "
+            f"{protocol.called} plays {often} in each TR of {tr_s:g} s, so it is the log of "
             "another sequence. Name a scenario with its TR, `late`, and navigator.placement and "
             "count; under `late: wait` the log also needs the column latency_ms"
         )
