@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import twin
+from twin.studies import pipeline
 from twin.studies.sensitivity import stages, study
 from twin.studies.sensitivity.factors import assumed_factors
 
@@ -125,6 +126,20 @@ def test_what_a_surrogate_cannot_show_is_first_rendered_together(
     found = twin.sensitivity(keys, draws=0, jobs=0).summary
     assert (found["screened"] and found["screened"]["keys"]) == (hidden if are_small else None)
     assert {f["rendered"] for f in found["factors"] if f["key"] in hidden} == {not are_small}
+
+
+def test_a_surrogate_is_not_scanned_at_the_ends_of_what_it_cannot_see(quick, monkeypatch):
+    scanned, measure = set(), pipeline.measure
+
+    def noted(scan, wanted):
+        scanned.add((scan.scenario.navigator.shading, scan.scenario.navigator.standard_snr))
+        return measure(scan, wanted)
+
+    monkeypatch.setattr(pipeline, "measure", noted)  # Rendered scans do not pass through it.
+    keys = quick | {"sequence": {"kind": "flair-7t", "shots": 2}, "registration": "iterative"}
+    vary = {"navigator.shading": (0, 0.9), "navigator.standard_snr": (20, 80)}
+    twin.sensitivity(keys | {"subjects": 1}, vary, only=True, jobs=0)
+    assert scanned == {(0.3, 20), (0.3, 40), (0.3, 80)}
 
 
 def test_what_a_surrogate_cannot_show_is_varied_with_the_real_method(quick):

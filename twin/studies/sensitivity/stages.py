@@ -1,7 +1,7 @@
 """Which factors meet every subject, which only a few, and which need rendered scans."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from twin.metrics.table import RESIDUAL
 from twin.scenario.exam import scan_and_key
+from twin.scenario.model import scans_of
 from twin.studies.cells import Cell
 from twin.studies.pipeline import Study
 from twin.studies.sensitivity.effects import effects
@@ -45,6 +46,31 @@ class Scans:
     def rendered(self, variations: Sequence[Arms], subjects: Sequence[int]) -> MetricsTable:
         return self.study.scan(cells_in(variations), subjects)
 
+    def as_seen(self, spans: Sequence[Span], base: Arms) -> list[Span]:
+        """The spans for quick scans, in which an arm stays as it is unless its surrogate sees them.
+
+        Such an end has the scans of the base, so none is run for it.
+        """
+        quick = {arm: one.cell(base[arm]).scenario for arm, one in self.surrogates.items()}
+        unused = {arm: unused_keys(keys, self.metrics) for arm, keys in quick.items()}
+
+        def seen(key: str, arm: str, end: Cell) -> Cell:
+            if not why_unused(key, unused.get(arm, {})):
+                return end
+            # A surrogate that is scaled to the navigator sees its keys in that scale.
+            scans = scans_of(self.surrogates[arm].cell(end).scenario).items()
+            is_same = all(s.registration == scans_of(quick[arm])[n].registration for n, s in scans)
+            return base[arm] if is_same else end
+
+        def of(span: Span) -> Span:
+            low, high = (
+                {arm: seen(span.factor.key, arm, end) for arm, end in arms.items()}
+                for arms in span.variations
+            )
+            return replace(span, variations=(low, high))
+
+        return list(map(of, spans))
+
     def may_hide(self, span: Span, base: Arms) -> bool:
         """Whether a factor could change the real registration in an arm that has a surrogate."""
         key, arms = span.factor.key, (arm for arm in span.arms if arm in self.surrogates)
@@ -69,9 +95,10 @@ def each_factor(
     subjects, in_order = checked.metrics.subjects, spread(checked)
     most_restless = subjects[int(np.nan_to_num(checked.uncorrected.of(0, RESIDUAL)).argmax())]
     first = sorted({most_restless, *in_order[: _FIRST_SUBJECTS - 1]})
-    small = _small(scans, screen, spans, first) if 2 * len(first) <= len(subjects) else []
+    seen = scans.as_seen(spans, screen.base)
+    small = _small(scans, screen, seen, first) if 2 * len(first) <= len(subjects) else []
     found = effects(screen, small, first, scans.quick)
-    found |= effects(screen, [s for s in spans if s not in small], subjects, scans.quick)
+    found |= effects(screen, [s for s in seen if s not in small], subjects, scans.quick)
 
     unseen = [s for s in spans if not found[s.factor]["swing"] and scans.may_hide(s, screen.base)]
     negligible = screen.negligible(effect["swing"] for effect in found.values())
