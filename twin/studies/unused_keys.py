@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from sequences.console import ConsoleSettings
 from sequences.protocol import SequenceError
 from twin.metrics.table import IN_SLOT, OF_RESCANS, USABLE_IN_SLOT, scan_and_metric
 from twin.scan.build import build
@@ -51,17 +52,17 @@ def _unused_in_scan(scenario: Scenario, metrics: Collection[str]) -> dict[str, s
         found["image"] = "no metric of the image is asked for"
     if not _sees_subjects_field(scenario, metrics, found):
         found["b0"] = "neither the navigators nor these metrics see it"
-    if not _asks_for("image_", metrics):
+    if not (_asks_for("image_", metrics) or _echoes_set_timing(scenario)):
         found["sequence.bandwidth_hz"] = "only the image sees it"
-        if not (_asks_for("phase_", metrics) or _te_sets_timing(scenario)):
+        if not _asks_for("phase_", metrics):
             found.setdefault("sequence.te_ms", "only the image and the phase error see it")
     return found
 
 
-def _te_sets_timing(scenario: Scenario) -> bool:
-    """Whether the slices' trains are as long as their TEs make them."""
-    is_steady = getattr(scenario.sequence, "echo_spacing_ms", 0) is None
-    return is_steady and scenario.sequence.protocol().slices is not None
+def _echoes_set_timing(scenario: Scenario) -> bool:
+    """Whether the slices' trains are as long as their TEs and their readouts make them."""
+    sequence = scenario.sequence
+    return isinstance(sequence, ConsoleSettings) and sequence.is_2d and not sequence.echo_spacing_ms
 
 
 def _sees_subjects_field(

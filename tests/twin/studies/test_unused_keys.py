@@ -109,3 +109,13 @@ def test_after_the_train_of_a_gapless_sequence_the_lead_time_costs_time(quick):
     found = twin.optimise(keys, vary, limits=["overhead_percent<=80"], confirm=6, jobs=0).summary
     assert found["best"] == {"navigator.placement": "after-train", "lead_time_ms": 50}
     np.testing.assert_allclose(found["confirmed"]["limits"][0]["best"], 100 * 400 / (24 * 22))
+
+
+def test_the_bandwidth_counts_where_a_slices_readout_outlasts_its_te():
+    slices = {"matrix": [32, 32], "slices": 4, "slice_mm": 5, "tr_ms": 100, "te_ms": 3}
+    sequence = {"kind": "custom", "readout": "gre", "view_order": "linear", **slices}
+    source = source_of({"sequence": sequence | {"bandwidth_hz": 500}, "tracker": "none"})
+    narrow = source.overridden({"sequence.bandwidth_hz": 125}).resolve()
+    # A train ends half a readout after its TE, and no sooner than twice that TE.
+    assert [s.sequence.protocol().train_us for s in (source.resolve(), narrow)] == [6000, 7000]
+    assert not why_unused("sequence.bandwidth_hz", unused_keys(source.resolve(), METRICS))
