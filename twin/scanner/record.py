@@ -209,11 +209,6 @@ class ScanRecord:
     frame_steps: FrameSteps = field(default_factory=FrameSteps)
 
     @property
-    def navigators(self) -> Measurements:
-        """The table `measurements`."""
-        return self.measurements
-
-    @property
     def slices(self) -> Blocks:
         """The readouts of single slices, of which a 3D scan has none."""
         return self.blocks.where(self.blocks.is_readout & (self.blocks.slice != VOLUME))

@@ -197,10 +197,9 @@ class Scanner:
                 queue.reject_for_failure(judges_until_us, now_us)
             return None
         self._failures_in_a_row, self._estimate = 0, measurement.index
-        middle_s = (measurement.start_us + measurement.end_us) / 2 / 1e6
         trains = queue.judge(judges_until_us, now_us)
         # The policy gets copies, since it may change arrays in place.
-        estimate = Estimate(measurement.pose.copy(), middle_s)
+        estimate = Estimate(measurement.pose.copy(), measurement.middle_s)
         decision = self.policy.decide(estimate, self.fov.copy(), trains)
         if (fov := _checked_fov(decision)) is not None:
             if score(fov, measurement.head) > LOST_MM:

@@ -29,6 +29,11 @@ class Measurement:
     head: Pose
     """The head's true mean pose in that span. No policy sees this."""
 
+    @property
+    def middle_s(self) -> float:
+        """The time that the measurement stands for."""
+        return (self.start_us + self.end_us) / 2e6
+
 
 class ScannerView(Protocol):
     """The scanner, as its tracker sees it."""

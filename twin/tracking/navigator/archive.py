@@ -29,13 +29,12 @@ class NavigatorArchive:
         with mrd.ismrmrd.Dataset(str(path)) as dataset, one_thread():
             dataset.write_xml_header(mrd.header_of(self.navigators[0].volume(), self.field_t))
             for navigator in self.navigators:
-                time_s = (navigator.start_us + navigator.end_us) / 2e6
                 attributes = {
                     **mrd.pose_attributes(navigator.true_pose()),
                     **mrd.pose_attributes(navigator.fov, mrd.FOV),
-                    mrd.TIME: time_s,
+                    mrd.TIME: navigator.middle_s,
                 }
-                ticks = round(max(time_s, 0) / mrd.TICK_S)
+                ticks = round(max(navigator.middle_s, 0) / mrd.TICK_S)
                 image = mrd.image_of(navigator.volume(), navigator.index, attributes, ticks)
                 dataset.append_image("image_0", image)
 

@@ -79,8 +79,7 @@ def snapshot_of(tracker: Tracker) -> Snapshot | None:
         return None
     navigator, pose = max(found, key=lambda pair: score(identity(), pair[1]))
     reference, moving = tracker.played[0].volume(), navigator.volume()
-    time_s = (navigator.start_us + navigator.end_us) / 2e6
-    return Snapshot(reference.data, moving.data, moving.affine, pose, time_s)
+    return Snapshot(reference.data, moving.data, moving.affine, pose, navigator.middle_s)
 
 
 def _curve(settings: NavigatorSettings, shot: Shot) -> SignalCurve:

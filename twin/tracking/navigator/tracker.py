@@ -58,7 +58,7 @@ class PlayedNavigator(Measurement):
         return self.render(self)
 
     def breath(self) -> float:
-        return float(self.field.breath((self.start_us + self.end_us) / 2e6)) if self.field else 0.0
+        return float(self.field.breath(self.middle_s)) if self.field else 0.0
 
     def follows_train(self) -> bool:
         return self.role in (Role.AFTER, Role.CLOSING)
