@@ -213,15 +213,12 @@ class MeasuredLatency(LatencySettings):
         return ["Latencies are this computer's wall-clock times; the seed does not reproduce them."]
 
 
-class LocalGpuLatency(LatencySettings):
+class LocalGpuLatency(FixedLatency):
     """40 ms, as on an RTX 3090. Hypothetical for the iMOCO scanner, whose host has no GPU."""
 
-    kind: Literal["local-gpu"] = "local-gpu"
+    kind: Literal["local-gpu"] = "local-gpu"  # type: ignore[assignment]
     ms: Milliseconds = Field(default=_GPU_MS, json_schema_extra=plausible(20, 100))
     """The latency."""
-
-    def build(self, rng: np.random.Generator) -> Latency:
-        return LatencyOf(lambda _: self.ms)
 
     def assumptions(self) -> list[str]:
         if self.ms != _GPU_MS:
@@ -239,6 +236,9 @@ class HostCpuLatency(LatencySettings):
 
     def build(self, rng: np.random.Generator) -> Latency:
         return LatencyOf(lambda _: rng.uniform(*_CPU_MS))
+
+    def quantiles_ms(self, shares: Floats) -> Floats:
+        return np.interp(shares, (0, 1), _CPU_MS)
 
     def assumptions(self) -> list[str]:
         return [

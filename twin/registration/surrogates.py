@@ -104,6 +104,10 @@ class StatisticalSettings(SurrogateSettings):
     def build(self, rng: np.random.Generator) -> Registration:
         return StatisticalRegistration(self, rng)
 
+    def has_failures(self) -> bool:
+        own = self.failure_rate, self.failure_rate_after_train, self.capture_mm
+        return any(own) or super().has_failures()
+
     @property
     def follows_navigator(self) -> bool:
         """Whether the errors come from the navigator's settings, as no noise is stated."""

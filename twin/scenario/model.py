@@ -27,6 +27,7 @@ from twin.plugins import Plugins
 from twin.registration import latency as latencies
 from twin.registration import settings as registrations
 from twin.registration.settings import RegistrationSettings
+from twin.registration.surrogates import SurrogateSettings
 from twin.scanner.scanner import FailureRule
 from twin.scenario.exam import ONLY, SAME_IN_EVERY_SCAN, ExamSettings
 from twin.storage.results import sha256_of
@@ -167,6 +168,11 @@ class Scenario(Settings):
         return isinstance(self.tracker, trackers.NavigatorTrackerSettings)
 
     @property
+    def may_render(self) -> bool:
+        """Whether it has navigators, and a registration that is none of the twin's surrogates."""
+        return self.plays_navigators and not isinstance(self.registration, SurrogateSettings)
+
+    @property
     def navigator_b0(self) -> B0Settings | None:
         """The field that navigators see."""
         return overridden(self.b0, self.navigator.b0)
@@ -211,10 +217,9 @@ class Scenario(Settings):
         if isinstance(self.motion, PlayedSamples):
             reason = "this motion's samples are not filled in"
             found |= {f"motion.{key}": reason for key in self.motion.ignored_keys()}
-        if getattr(method, "method", None):
-            found["registration.method.latency"] = (
-                "the server's time is registration.latency.server"
-            )
+        if method.kind == "remote":
+            reason = "the server's time is registration.latency.server"
+            found["registration.method.latency"] = reason
         if "policy.max_repeats" in found:
             found["on_failure"] = found["policy.max_repeats"]
         reason = f"the tracker {self.tracker.kind} does not use it"

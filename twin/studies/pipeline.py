@@ -191,7 +191,7 @@ class Study(ExitStack):
         return metrics
 
     def _time(self, backlog: Backlog, tasks: Sequence[Task]) -> None:
-        scan_s = _RENDERED_SCAN_S if any(task.renders for task in tasks) else _QUICK_SCAN_S
+        scan_s = _QUICK_SCAN_S if all(task.is_quick for task in tasks) else _RENDERED_SCAN_S
         workers = self._workers_for(backlog, scan_s * backlog.missing)
         self._work(backlog, backlog.samples(), workers)
 

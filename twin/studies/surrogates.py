@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from twin.errors import RunError
+from twin.plugins import is_built_in
 from twin.registration.interface import ImageRegistration
+from twin.registration.remote.method import RemoteSettings
+from twin.registration.remote.network import NetworkLatency
 from twin.registration.surrogates import StatisticalSettings
 from twin.scan.build import build
 from twin.scenario.exam import ONLY, key_in, scan_and_key
@@ -108,9 +111,11 @@ def renders(scenario: Scenario) -> bool:
 
 
 def _scan_renders(scenario: Scenario) -> bool:
-    if "registration" in scenario.tracker.ignored_sections:
-        return False
-    return isinstance(scenario.registration.build(np.random.default_rng(0)), ImageRegistration)
+    """A plug-in may work from the true pose, which shows only once it is built."""
+    method = scenario.registration
+    if not scenario.may_render or is_built_in(type(method)):
+        return scenario.may_render
+    return isinstance(method.build(np.random.default_rng(0)), ImageRegistration)
 
 
 def why_no_surrogate(scenario: Scenario, varied: Iterable[str] = ()) -> str:
@@ -125,12 +130,12 @@ def why_no_surrogate(scenario: Scenario, varied: Iterable[str] = ()) -> str:
 
 
 def _why_none(scenario: Scenario, varied: Iterable[str]) -> str:
-    latency = scenario.registration.latency
-    if {latency.kind, getattr(latency, "server", latency).kind} & {*_OWN_TIMES}:
+    method, latency = scenario.registration, scenario.registration.latency
+    if (latency.server if isinstance(latency, NetworkLatency) else latency).kind in _OWN_TIMES:
         return "its latency comes from the registration itself"
-    if timeout_ms := getattr(scenario.registration, "timeout_ms", None):
+    if isinstance(method, RemoteSettings):
         slowest_ms = latency.quantiles_ms(np.array([0.999]))
-        if slowest_ms is None or slowest_ms[0] > timeout_ms:
+        if slowest_ms is None or slowest_ms[0] > method.timeout_ms:
             return "a surrogate has no timeouts"
     unseen = {"head", "tracker", "registration"}
     unseen |= {

@@ -1,5 +1,6 @@
 """The `tracker` section: what measures the head."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -97,6 +98,10 @@ class FrameTrackerSettings(TrackerSettings):
         None unless the sensor gives the same frames in whatever blocks they are asked for.
         """
         return None
+
+    def log_chance_of_missing(self, span_s: float) -> float:
+        """The logarithm of the most that the chance can be of losing every frame of a span."""
+        return -math.inf
 
     def assumptions(self) -> list[str]:
         return [

@@ -43,8 +43,18 @@ def test_check_run_and_study_say_so_with_the_cause(cause):
 
 
 def test_waits_that_no_quantile_foresees_are_found_by_the_scan():
-    slow = {"late": "wait", "registration.latency": {"kind": "local-gpu", "ms": 700}}
+    slow = {"late": "wait", "registration.latency": {"kind": "network", "server": {"ms": 700}}}
+    assert not bright(twin.check(SHORT, slow).summary["warnings"])
     assert bright(twin.run(SHORT, slow).summary["warnings"])
+
+
+@pytest.mark.parametrize("latency", ["host-cpu", {"kind": "local-gpu", "ms": 700}])
+def test_a_check_foresees_what_the_thesiss_latencies_do(latency):
+    warnings = twin.check(SHORT, {"late": "wait", "registration.latency": latency}).summary[
+        "warnings"
+    ]
+    assert bright(warnings)
+    assert any(note.startswith("Most results will be late") for note in warnings)
 
 
 def test_waits_lengthen_the_ti_of_slices_too():

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -119,8 +121,23 @@ def test_a_long_study_says_how_long_before_it_starts(quick):
     def notice(text):
         raise Told(text)
 
-    with pytest.raises(Told, match=r"199,998 scans to run, 1 at a time: expect about \d+:\d\d"):
+    with pytest.raises(Told, match=r"199,992 scans to run, 1 at a time: expect about \d+:\d\d"):
         twin.compare(quick | {"subjects": 200_000}, jobs=0, notice=notice)
+
+
+def test_the_time_that_is_announced_is_not_that_of_the_first_scans(quick, monkeypatch):
+    class Told(Exception):
+        pass
+
+    def notice(text):
+        raise Told(text)
+
+    # The clock is read before and after each scan. After a slow start, a scan takes 6 ms.
+    steps_s = [0, 0.08, 0, 0.012, 0, 0.009, 0, 0.008]
+    clock_s = itertools.accumulate(itertools.chain(steps_s, itertools.cycle([0, 0.006])))
+    monkeypatch.setattr("twin.studies.execution.batch.perf_counter", lambda: next(clock_s))
+    with pytest.raises(Told, match="expect about 0:01:00"):
+        twin.compare(quick | {"subjects": 10_000}, jobs=0, notice=notice)
 
 
 def test_many_late_or_failed_results_are_a_warning(quick):

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self, cast
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from motion_models.poses import Pose
+from motion_models.poses import Floats, Pose
 from twin.acquisition.navigator import Navigator, Volume
 from twin.errors import InputError
 from twin.kinds import OFF
@@ -104,12 +104,26 @@ class RemoteSettings(WireFormat, RegistrationSettings):
     @property
     def is_timed(self) -> bool:
         """True for a user's server too, which times out in real time whatever is simulated."""
-        return super().is_timed or self.address is not None
+        return super().is_timed or self.needs_server()
 
     def gives_up_ms(self) -> float | None:
         """The timeout plus the fallback's; None if a fallback always answers."""
         fallback_ms = self.fallback.gives_up_ms() if self.fallback else 0
         return None if fallback_ms is None else self.timeout_ms + fallback_ms
+
+    def result_quantiles_ms(self, shares: Floats) -> Floats | None:
+        """None with a fallback, whose latency comes on top."""
+        return None if self.fallback else super().result_quantiles_ms(shares)
+
+    def slowest_result_ms(self, rare: float, until_s: float) -> float:
+        latencies_ms = self._slow_latencies_ms(self.method or self, rare, until_s)
+        if self.fallback and latencies_ms.max() > self.timeout_ms:
+            return self.timeout_ms + self.fallback.slowest_result_ms(rare, until_s)
+        answered_ms = latencies_ms[latencies_ms < self.timeout_ms]
+        return float(answered_ms.max(initial=self.gives_up_ms() or 0))
+
+    def needs_server(self) -> bool:
+        return self.address is not None
 
     def assumptions(self) -> list[str]:
         notes = super().assumptions()

@@ -21,7 +21,7 @@ T = TypeVar("T")
 DEATHS_THAT_FAIL = 3
 _BATCH_S, _LONGEST_BATCH_S = 0.5, 2.0
 _TASKS_IN_TURN, _PROTOCOLS_IN_TURN = 48, 4
-_TIMED_TASKS = 12
+_TIMED_TASKS, _QUICK_ROUNDS = 12, 4
 
 Work = list[tuple[Task, int]]
 """A batch's scans in their order, each as a task and a subject."""
@@ -61,11 +61,17 @@ class Backlog:
         return sum(self._seconds.get(task, usual_s) * len(n) for task, n in self._left.items())
 
     def samples(self) -> Iterator[Work]:
-        """Two scans of a few tasks, to time them by. The first also loads what it needs."""
+        """Two scans of a few tasks, to time them by. The first also loads what it needs.
+
+        A process's first few quick scans take twice as long as its later ones. So where there are
+        few tasks, quick ones are timed again.
+        """
         tasks = [task for task, subjects in self._left.items() if len(subjects)]
-        for n in np.random.default_rng(0).permutation(len(tasks))[:_TIMED_TASKS]:
-            left = self._left[tasks[n]]
-            yield [(tasks[n], left.pop()) for _ in left[:2]]
+        tasks = [tasks[n] for n in np.random.default_rng(0).permutation(len(tasks))]
+        tasks += [task for task in tasks if task.is_quick] * (_QUICK_ROUNDS - 1)
+        for task in tasks[:_TIMED_TASKS]:
+            if left := self._left[task]:
+                yield [(task, left.pop()) for _ in left[:2]]
 
     def rest(self) -> Iterator[Work]:
         """Batches of about `_BATCH_S` each, by the times that are known when each is asked for.
@@ -147,8 +153,7 @@ def _groups(tasks: Sequence[Task]) -> Iterator[list[Task]]:
     alike: dict[Hashable, dict[Hashable, list[Task]]] = defaultdict(lambda: defaultdict(list))
     for task in tasks:
         keys = task.cell.scenario
-        is_alone = task.renders or task.makes_images
-        people = task if is_alone else (task.cohort, keys.seed, keys.sampling)
+        people = (task.cohort, keys.seed, keys.sampling) if task.is_quick else task
         sequences = tuple(scan.sequence.model_dump_json() for scan in scans_of(keys).values())
         alike[people][sequences, keys.head.model_dump_json()].append(task)
     for by_protocol in alike.values():

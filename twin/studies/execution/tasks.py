@@ -10,7 +10,6 @@ from motion_models.motion import ScanTimes
 from twin.errors import InputError
 from twin.plugins import PluginCode, plugins_of
 from twin.random_streams import Purpose, stream
-from twin.registration.surrogates import SurrogateSettings
 from twin.scan.build import Scan, planned_scans
 from twin.scan.check import check_one
 from twin.scan.exam import ExamRules, Measure
@@ -64,20 +63,17 @@ class Task:
         return any(keys.registration.is_timed for keys in scans_of(self.cell.scenario).values())
 
     @property
-    def renders(self) -> bool:
-        """Whether its scans render their navigators."""
-        return any(map(_renders, scans_of(self.cell.scenario).values()))
-
-    @property
-    def makes_images(self) -> bool:
-        return any(keys.image for keys in scans_of(self.cell.scenario).values())
+    def is_quick(self) -> bool:
+        """Whether a scan takes milliseconds, since it renders no navigator and makes no image."""
+        return not any(k.may_render or k.image for k in scans_of(self.cell.scenario).values())
 
     @property
     def is_light(self) -> bool:
         """Whether no scan makes an image, or runs a plug-in or a registration of another's."""
-        scans = scans_of(self.cell.scenario).values()
-        is_foreign = any(_renders(keys) and keys.registration.kind != "iterative" for keys in scans)
-        return not (is_foreign or self.makes_images or self.plugins.hashes)
+        return not self.plugins.hashes and not any(
+            keys.image or (keys.may_render and keys.registration.kind != "iterative")
+            for keys in scans_of(self.cell.scenario).values()
+        )
 
     def scans(self, subject: int) -> dict[str, Scan]:
         """A subject's `planned_scans`, for this process."""
@@ -102,10 +98,6 @@ class Task:
 
     def _scenario(self, subject: int) -> Scenario:
         return for_subject(self.cell.scenario, subject, self.cohort.traces)
-
-
-def _renders(scan: Scenario) -> bool:
-    return scan.plays_navigators and not isinstance(scan.registration, SurrogateSettings)
 
 
 def batch_of(scans: Sequence[tuple[Task, int]]) -> Batch:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from twin.errors import option
-from twin.registration.latency import LatencySettings, LogNormalLatency
+from twin.registration.latency import FixedLatency, LatencySettings, LogNormalLatency
+from twin.registration.remote.method import RemoteSettings
 from twin.registration.remote.network import NetworkLatency
 from twin.scenario.model import Scenario
 from twin.scenario.source import Source
@@ -42,7 +43,8 @@ def refuse_assumed_latency(source: Source, scenario: Scenario) -> None:
 
 def assumed_terms(source: Source, scenario: Scenario, goal: Goal, need: Need) -> list[str]:
     """Whatever enters the answer that the scenario did not state."""
-    latency, navigator = scenario.registration.latency, scenario.navigator
+    method, navigator = scenario.registration, scenario.navigator
+    latency = method.latency
     keys = dict(_keys_of(latency, _LATENCY))
     keys |= {f"navigator.{key}": getattr(navigator, key) for key in ("recon_ms", "duration_ms")}
     if navigator.count > 1:
@@ -70,18 +72,19 @@ def assumed_terms(source: Source, scenario: Scenario, goal: Goal, need: Need) ->
         )
     if need.basis == "simulation":
         terms.append("that the scanner's registration behaves as this one, on this motion")
-    elif latency.kind != "fixed":
+    elif not isinstance(latency, FixedLatency):
         terms.append("that each latency is independent of the last and of the motion")
     if goal.per == "scan" and need.basis != "simulation":
         terms.append("the number of repeats, from the scenario's motion and policy")
-    for logged in logs_in(scenario.registration):
+    for logged in logs_in(method):
         if not (log := logged.read()).names_unit:
             terms.append(f"that {logged.path.name} is in milliseconds")
         if log.timeouts:
             terms.append(f"that the log's {log.timeouts:,} timeouts were never on time")
     if isinstance(latency, LogNormalLatency) and latency.assumptions():
         terms.append("the latency's sigma, which is the default's guess and no measurement")
-    if getattr(scenario.registration, "fallback", None) and not source.states(_FALLBACK_LATENCY):
+    has_fallback = isinstance(method, RemoteSettings) and method.fallback
+    if has_fallback and not source.states(_FALLBACK_LATENCY):
         terms.append("the fallback's default latency")
     return terms
 

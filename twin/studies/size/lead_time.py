@@ -119,12 +119,10 @@ def stretches_ti(shot: Shot) -> bool:
 
 def stated_quantiles(scenario: Scenario) -> Quantiles | None:
     """The quantiles of reconstruction plus registration, or None if they must be simulated."""
-    latency, recon_ms = scenario.registration.latency, scenario.navigator.recon_ms
-    if latency.quantiles_ms(np.array([0.5])) is None:
+    quantiles_ms, recon_ms = scenario.registration.result_quantiles_ms, scenario.navigator.recon_ms
+    if quantiles_ms(np.array([0.5])) is None:
         return None
-    if getattr(scenario.registration, "fallback", None):  # Its latency comes on top.
-        return None
-    return lambda shares: recon_ms + np.asarray(latency.quantiles_ms(shares))
+    return lambda shares: recon_ms + np.asarray(quantiles_ms(shares))
 
 
 def sampled_quantiles(sample_ms: Floats) -> Quantiles:

@@ -4,6 +4,7 @@ A frame at time t shows `N(t) X H(t) S(t) inv(X)`: H is the head's pose, S the m
 the brain, X the error of the cross-calibration between camera and scanner, and N white noise.
 """
 
+import math
 from collections.abc import Hashable
 from typing import Annotated, Any
 
@@ -133,6 +134,13 @@ class CameraSettings(FrameTrackerSettings):
 
     def frames_key(self) -> Hashable:
         return type(self), self.model_dump_json(exclude={"latency_ms", "update_every_echoes"})
+
+    def log_chance_of_missing(self, span_s: float) -> float:
+        """It takes k dropouts to hide a span. If μ are expected in it, that has under μ^k / k!."""
+        dropout_s, frame_s = self.dropout_ms / 1000, 1 / self.rate_hz
+        expected = self.dropouts_per_min / 60 * (span_s + dropout_s)
+        k = max(math.ceil((span_s - frame_s) / (dropout_s + frame_s)), 1)
+        return k * math.log(expected) - math.lgamma(k + 1) if expected else -math.inf
 
     def facts(self) -> dict[str, Fact]:
         """Each value that has an effect, labelled with how far it can be trusted."""

@@ -53,16 +53,9 @@ class FrameTracking(Tracking):
 
     def worst_case(self, repeats: int) -> WorstCase:
         """A train is judged when its last frame arrives, or the next frame if it had none."""
-        shot, may_fail = self.shot, self._may_miss_a_train()
+        shot = self.shot
+        may_fail = self.camera.log_chance_of_missing(shot.train_us / 1e6) > math.log(RARE)
         last_frame_us = max(shot.train_us - 1, math.ceil(1e6 / self.camera.rate_hz))
         blind_us = may_fail * FAILURES_OUTLASTED * shot.tr_us
         decision_us = last_frame_us + to_us(self.camera.latency_ms) + blind_us
         return WorstCase(decision_us, skips_decisions=may_fail)
-
-    def _may_miss_a_train(self) -> bool:
-        """It takes k dropouts to hide a train. If μ are expected in it, that has under μ^k / k!."""
-        camera, train_s = self.camera, self.shot.train_us / 1e6
-        dropout_s, frame_s = getattr(camera, "dropout_ms", 0) / 1000, 1 / camera.rate_hz
-        expected = getattr(camera, "dropouts_per_min", 0) / 60 * (train_s + dropout_s)
-        k = max(math.ceil((train_s - frame_s) / (dropout_s + frame_s)), 1)
-        return expected > 0 and k * math.log(expected) - math.lgamma(k + 1) > math.log(RARE)

@@ -1,19 +1,14 @@
 """The longest that navigators' results can hold up decisions and trains."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from motion_models.poses import Floats, identity
+from motion_models.poses import Floats
 from sequences.blocks import Readout, Shot
-from twin.registration.interface import Result
-from twin.registration.settings import RegistrationSettings
-from twin.tracking.plan import FAILURES_OUTLASTED, RARE
-
-_DRAWS = 10_000
+from twin.tracking.plan import FAILURES_OUTLASTED
 
 
 @dataclass(frozen=True)
@@ -113,25 +108,3 @@ def newest_results_ms(shot: Shot, needs_ms: Floats) -> Floats:
         is_registered = free_ms < next_end_ms  # Otherwise the next navigator takes its place.
         free_ms = np.where(is_registered, np.maximum(free_ms, end_ms) + needs_ms, free_ms)
     return np.asarray(np.maximum(free_ms, 0) + needs_ms)
-
-
-def slowest_ms(registration: RegistrationSettings, until_s: float) -> float:
-    """The longest latency. One with no quantiles is drawn up to this time, at most iterations."""
-    latencies_ms = registration.latency.quantiles_ms(np.array([1 - RARE]))
-    if latencies_ms is None:
-        latency = registration.latency.build(np.random.default_rng(0))
-        solver = getattr(registration, "method", None) or registration
-        result = Result(identity(), iterations=getattr(solver, "max_iterations", 0))
-        times_s = np.linspace(0, until_s, _DRAWS)
-        latencies_ms = np.array([latency.draw_ms(result, time_s) for time_s in times_s])
-    timeout_ms = getattr(registration, "timeout_ms", math.inf)
-    if (fallback := getattr(registration, "fallback", None)) and latencies_ms.max() > timeout_ms:
-        return timeout_ms + slowest_ms(fallback, until_s)
-    answered_ms = latencies_ms[latencies_ms < timeout_ms]
-    return float(answered_ms.max(initial=registration.gives_up_ms() or 0))
-
-
-def may_fail(registration: RegistrationSettings) -> bool:
-    """Whether the settings themselves say that some registrations fail."""
-    keys = "failure_rate", "failure_rate_after_train", "capture_mm"
-    return any(getattr(registration, key, None) for key in keys) or bool(registration.gives_up_ms())

@@ -24,13 +24,13 @@ from twin.anatomy.soft import soft_head
 from twin.random_streams import Purpose
 from twin.registration.settings import RegistrationSettings
 from twin.scanner.moving_head import MovingHead
-from twin.tracking.navigator.delays import Delays, may_fail, newest_results_ms, slowest_ms
+from twin.tracking.navigator.delays import Delays, newest_results_ms
 from twin.tracking.navigator.images import NavigatorImages
 from twin.tracking.navigator.settings import NavigatorSettings
 from twin.tracking.navigator.signal import shot_signals
 from twin.tracking.navigator.surrogate import ignored_key_warnings, signal_warnings, with_noise
 from twin.tracking.navigator.tracker import LateRule, NavigatorTracker, partition_times_s
-from twin.tracking.plan import Tracking, WorstCase
+from twin.tracking.plan import RARE, Tracking, WorstCase
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +131,7 @@ class NavigatorTracking(Tracking):
         return super().head_preview()
 
     def check(self, connect: bool) -> None:
-        if connect or not getattr(self.registration, "address", None):
+        if connect or not self.registration.needs_server():
             with self.registration.build(self.rng(Purpose.NAVIGATOR_NOISE)):
                 pass
         self.registration.build_latency(self.rng(Purpose.LATENCY))
@@ -204,9 +204,9 @@ class NavigatorTracking(Tracking):
         return np.maximum(results_ms - self.shot.least_lead_us / 1000, 0)
 
     def worst_case(self, repeats: int) -> WorstCase:
-        latency_ms = slowest_ms(self.registration, 2 * self.protocol.nominal_us / 1e6)
+        latency_ms = self.registration.slowest_result_ms(RARE, 2 * self.protocol.nominal_us / 1e6)
         delays = Delays(self.shot, to_us(self.navigator.recon_ms) + to_us(latency_ms), repeats)
-        fails = may_fail(self.registration)
+        fails = self.registration.has_failures()
         return WorstCase(
             decision_us=delays.decision_us(fails),
             overrun_us=delays.overrun_us,
