@@ -7,11 +7,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from _pictures import save_picture
 from matplotlib.figure import Figure
 from PIL import Image
 
 import twin
-from twin.report.plots import plot_style
 
 ROOT = Path(__file__).resolve().parents[1]
 PICTURES = ROOT / "docs" / "pictures"
@@ -40,9 +40,7 @@ def draw_flair() -> None:
 
 
 def save(figure: Figure, name: str) -> None:
-    with plot_style():
-        figure.savefig(path := PICTURES / f"{name}.png", dpi=100)
-    Image.open(path).convert("RGB").quantize(128).save(path, optimize=True)
+    save_picture(figure, PICTURES / f"{name}.png")
 
 
 def draw_guide() -> None:
@@ -57,6 +55,7 @@ def draw_guide() -> None:
     save(twin.size("mprage.yaml", points=0).plots["latencies"], "latencies")
     save(twin.compare("cohort.yaml").plots["pareto"], "policies")
     save(twin.compare("trackers.yaml").plots["pareto"], "trackers")
+    save(twin.compare("slot.yaml").plots["timelines"], "exam")
     twin.run("flair-7t", quick | {"policy.threshold_mm": 0.6}, out="scanner")
     save(twin.replay("scanner/log.csv", scenario="flair-7t").plots["replay"], "replay")
 

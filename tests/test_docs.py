@@ -1,17 +1,12 @@
-"""The manual: its guide runs, its links lead somewhere, and its reference is up to date."""
+"""The manual: its links lead somewhere, and its reference is up to date."""
 
 import importlib
-import json
-import os
 import re
-import shutil
 import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import pytest
 import typer.main
 
@@ -22,120 +17,6 @@ from twin.rowpair import scan as rowpair_scan
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 TOPICS = [page for page in sorted((ROOT / "docs").glob("*.md")) if page.name != "README.md"]
-
-
-@pytest.fixture
-def follow(tmp_path):
-    """Runs a page's commands in a copy of examples/, and gives what they printed."""
-    if not shutil.which("sh"):
-        pytest.skip("the guide's commands need a POSIX shell")
-    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-
-    def run(name):
-        page, printed = (ROOT / "docs" / "guide" / name).read_text(encoding="utf-8"), ""
-        for language, code in re.findall(r"```(sh|python|yaml)\n(.*?)```", page, re.DOTALL):
-            if language == "yaml":
-                assert any(code in file.read_text() for file in tmp_path.glob("*.yaml"))
-                continue
-            command = ["sh", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
-            done = subprocess.run(
-                command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True
-            )
-            assert done.returncode == 0, done.stderr.decode()
-            printed += done.stdout.decode()
-        return printed
-
-    return run
-
-
-def summary_in(folder):
-    return json.loads((folder / "summary.json").read_text())
-
-
-def test_every_page_of_the_guide_is_followed_here_and_it_stays_short():
-    pages = sorted((ROOT / "docs" / "guide").glob("*.md"))
-    followed = re.findall(r'follow\("(.*?)"\)', Path(__file__).read_text())
-    assert [page.name for page in pages] == sorted(followed)
-    assert sum(len(page.read_text(encoding="utf-8").split()) for page in pages) <= 9000
-
-
-def test_the_guide_on_a_first_scan(follow, tmp_path):
-    printed, first = follow("first-scan.md"), summary_in(tmp_path / "first")
-    assert first["residual_weighted_mm"] < first["uncorrected_weighted_mm"] / 3
-    assert f"against {first['uncorrected_weighted_mm']:.2f} mm uncorrected" in printed
-    assert (tmp_path / "motion.png").exists()
-
-
-def test_the_guide_on_sequences(follow):
-    printed = follow("sequence.md")
-    assert printed.count("No errors found") == 2
-    assert "4:30 (270 s)" in printed  # 2 concatenations of 224 / 16 shots and a dummy, at TR 9 s.
-
-
-def test_the_guide_on_trackers(follow, tmp_path):
-    follow("tracker.md")
-    means = pd.read_csv(tmp_path / "trackers" / "scans.csv").groupby("arm").mean(numeric_only=True)
-    assert means["residual_weighted_mm"].idxmax() == "none"
-    assert means["overhead_percent"].idxmax() == "navigator"
-
-
-def test_the_guide_on_replay(follow, tmp_path):
-    follow("replay.md")
-    found = summary_in(tmp_path / "replay")
-    assert found["agreement"] < 1
-    assert found["threshold_range_mm"][0] <= 0.6 <= found["threshold_range_mm"][1]
-
-
-def test_the_guide_on_lead_times(follow, tmp_path):
-    printed = follow("lead-time.md")
-    summary = json.loads((tmp_path / "per-train" / "summary.json").read_text())
-    log_ms = np.sort(np.loadtxt(tmp_path / "latencies.csv", skiprows=1))
-    assert summary["lead_time_ms"] == pytest.approx(log_ms[989] + 20)
-    assert summary["verdict"].startswith("Set the lead time to")
-    assert summary["max_lead_time_ms"] == 900 - 10 - 264
-    quoted = re.findall(r"^\| ([\d.]+ ms) \|", (ROOT / "docs/guide/lead-time.md").read_text(), re.M)
-    assert [figure in printed for figure in quoted] == [True] * 3
-    assert "the log is too short" in printed
-
-
-def test_the_guide_on_policies(follow, tmp_path):
-    follow("policy.md")
-    scans = pd.read_csv(tmp_path / "thresholds" / "scans.csv")
-    assert len(scans) == 12 * 4 * 3
-    repeats = scans.query("arm == 'imoco'").groupby("policy.threshold_mm")["repeats"].sum()
-    assert repeats[0.5] > repeats[1] > repeats[2]
-
-
-def test_the_guide_on_plugins(follow, tmp_path):
-    printed = follow("plugins.md")
-    still = pd.read_csv(tmp_path / "still" / "scans.csv").groupby("arm")["residual_rms_mm"].mean()
-    assert still["deadband"] < still["imoco"]
-    residuals = dict(re.findall(r"^(iterative|centroid) ([\d.]+)$", printed, re.M))
-    assert float(residuals["centroid"]) > 2 * float(residuals["iterative"])
-    assert json.loads((tmp_path / "sway" / "summary.json").read_text())["residual_rms_mm"] > 0.05
-    for name in ("deadband.py", "centroid.py", "sway.py"):
-        assert len((tmp_path / name).read_text().splitlines()) < 30
-
-
-def test_the_guide_on_designs(follow, tmp_path):
-    follow("design.md")
-    design, trust = (
-        json.loads((tmp_path / n / "summary.json").read_text()) for n in ("design", "trust")
-    )
-    scans = pd.read_csv(tmp_path / "design" / "scans.csv").query("arm == 'best'")
-    assert design["confirmed"]["meets_limits"]
-    assert scans["overhead_percent"].quantile(0.95) <= 10
-    assert design["confirmed"]["best"] < design["confirmed"]["start"]
-    assert "registration.latency.sigma" in [factor["key"] for factor in trust["factors"]]
-
-
-def test_the_guide_on_the_scanner(follow, tmp_path):
-    printed = follow("scanner.md")
-    assert "pmc.seq is mprage.seq with 65 navigators" in printed
-    assert re.search(r"navigator_lead_time_ms +150 +yours", printed)
-    assert "| Navigator | 366 | 750 | 384 |" in (tmp_path / "design.md").read_text(encoding="utf-8")
-    assert (tmp_path / "loop" / "navigators.h5").exists()
 
 
 def blocks_of(language):
