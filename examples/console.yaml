@@ -4,8 +4,9 @@ sequence:
   readout: tse
   field_t: 3
   tr_ms: 5000
-  ti_ms: 1800
-  ti_to: k-centre
+  ti_ms: 1620
+  ti_to: train-start
+  refocusing_deg: [140, 90, 65, 50, 40]
   echoes: 240
   echo_spacing_ms: 3.2
   view_order: linear

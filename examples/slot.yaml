@@ -8,7 +8,7 @@ exam:
     flair: {sequence: flair-3t, policy.max_repeats: 7}
 rescan_uncorrected_percent: 20
 arms:
-  today: {tracker: none}
+  no correction: {tracker: none}
   navigators: {}
 navigator: water
 lead_time_ms: 60
