@@ -26,6 +26,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypedDict, 
 import numpy as np
 from numpy.typing import NDArray
 
+from twin.errors import InputError
 from twin.storage import results as storage
 
 if TYPE_CHECKING:
@@ -110,6 +111,17 @@ class CommandResult(Generic[Summary]):
     def plots(self) -> Mapping[str, "Figure"]:
         """The report's plots by name, as matplotlib figures."""
         return self.document().plots
+
+    def one_page(self) -> str:
+        """The text of `one-page.html`, which compare, size and optimise write."""
+        from twin.report.page import one_page_html
+
+        if (sheet := self.document().sheet) is None:
+            raise InputError(
+                "this result has no one page; compare, size and optimise give one, unless an "
+                "earlier release saved them"
+            )
+        return one_page_html(sheet)
 
     def __repr__(self) -> str:
         document = self.document()

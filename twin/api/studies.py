@@ -68,15 +68,20 @@ def compare(
     scenario: ScenarioLike,
     overrides: Overrides | None = None,
     *,
+    today: str | None = None,
+    proposal: str | None = None,
     quick: bool = False,
     plugins: Iterable[str | Path] = (),
     **options: Unpack[StudyOptions],
 ) -> CommandResult[sweeping.CompareSummary]:
     """Run every arm on the same subjects. With `out`, save there as it goes, and go on from it.
 
+    `today` names the baseline, by default the first arm. `proposal` names the arm that the one page
+    sets against it, by default the best.
     With `quick`, a surrogate plays the registration, and a few rendered scans correct it.
     """
-    return _run(options, sweeping.compare, source_of(scenario, overrides, plugins), quick)
+    source = source_of(scenario, overrides, plugins)
+    return _run(options, sweeping.compare, source, quick, today, proposal)
 
 
 def sweep(

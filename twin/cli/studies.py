@@ -33,16 +33,26 @@ def _run_study(command: str, scenario: str, as_json: bool, **given: Any) -> None
     """Run and print a study. A command's options are its function's in `twin.api`, by name."""
     from twin.api import studies as api
     from twin.report.console import progress_bar, say
+    from twin.storage.results import ONE_PAGE
 
     with progress_bar("Scans") as progress:
         given["plugins"] = given["plugins"] or ()
         given |= {"name": Path(scenario).stem, "notice": partial(say, stderr=True)}
         study = getattr(api, command)(scenario, progress=progress, **given)
     show(study, as_json, study.folder)
+    if "decision" in study.summary:
+        say(f"One page: {study.folder / ONE_PAGE}", stderr=as_json)
 
 
 def compare(
     scenario: options.Scenario,
+    today: Annotated[
+        str | None, typer.Option(metavar="ARM", help="The baseline; by default the first arm.")
+    ] = None,
+    proposal: Annotated[
+        str | None,
+        typer.Option(metavar="ARM", help="The arm to set against it; by default the best."),
+    ] = None,
     quick: Quick = False,
     overrides: options.Set = None,
     out: options.OutFolder = None,

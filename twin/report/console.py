@@ -19,9 +19,11 @@ del _CONTROLS[ord("\n")]
 
 
 def print_document(document: Document) -> None:
-    """Print the verdict, the warnings, the brief and the notes."""
+    """Print the answer, the verdict, the warnings, the brief and the notes."""
+    if document.answer:
+        say(document.answer, "bold")
     if not document.ends_with_verdict:
-        say(document.verdict, "bold")
+        say(document.verdict, "" if document.answer else "bold")
         warn(document.warnings)
     for section in document.brief:
         _print_section(section)

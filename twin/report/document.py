@@ -1,14 +1,15 @@
 """A document: what is shown of a result, as values that no renderer has to parse.
 
-`console`, `page` and `notebook` render it. All text in it may be a user's, and stays text.
+`console`, `page` and `markdown` render it. All text in it may be a user's, and stays text.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from twin.metrics.table import number
+from twin.report.colours import FAINT
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -17,6 +18,7 @@ Summary: TypeAlias = Mapping[str, Any]
 """A result's summary, or an entry of it, in any stored format."""
 
 _MOST_DECIMALS = 5
+_MOST_UNFOLDED = 10
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of cells. A cell is text, a count, an `ValueWithInterval` or a `Phrase`."""
+    """Rows of cells. A cell is text, a count, a `ValueWithInterval` or a `Phrase`."""
 
     rows: Sequence[Sequence[object]]
     header: Sequence[str | Phrase | Column] = ()
@@ -115,6 +117,13 @@ class Plot:
     name: str
     draw: Callable[[], "Figure"]
 
+    def figure(self) -> "Figure":
+        """Draw it, in the reports' style."""
+        from twin.report.plots import plot_style
+
+        with plot_style():
+            return self.draw()
+
 
 @dataclass(frozen=True)
 class Section:
@@ -130,6 +139,38 @@ class Section:
     is_main: bool = False
     """Whether a notebook shows it."""
 
+    def shown(self, entries: Sized) -> int:
+        """How many of its rows or bullets a screen shows before the rest are unfolded."""
+        most = _MOST_UNFOLDED * (1 + self.is_main)
+        return len(entries) if len(entries) <= most else most // 2
+
+
+@dataclass(frozen=True)
+class Headline:
+    """A figure in large type, what it is, and the colour of what it means."""
+
+    value: str
+    name: str
+    colour: str = FAINT
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sheet:
+    """The one page: today against a proposal, for the person who decides."""
+
+    title: str
+    advice: str
+    colour: str
+    answer: str
+    headlines: Sequence[Headline]
+    outcomes: Section
+    settings: Section
+    picture: Section
+    assumptions: Sequence[Section]
+    """Each has a title and a text."""
+    warnings: Sequence[str]
+    small_print: Sequence[str]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Document:
@@ -137,12 +178,14 @@ class Document:
 
     title: str
     verdict: str
+    answer: str = ""
+    """The gain and its cost in one sentence, where the verdict does not start with them."""
     subtitle: str = ""
     label: str = ""
     """The result in a few words, for its `repr`; by default the title."""
     warnings: Sequence[str] = ()
-    headlines: Sequence[tuple[str, str]] = ()
-    """Pairs of a value and its name, at the top of the page."""
+    headlines: Sequence[Headline] = ()
+    """The first figures of the page and of a notebook."""
     sections: Sequence[Section] = ()
     """The body of the page. A document with none shows its `brief` there too."""
     brief: Sequence[Section] = ()
@@ -151,6 +194,7 @@ class Document:
     """The terminal's last lines, in small print."""
     ends_with_verdict: bool = False
     """Whether the terminal shows the verdict last, where a long brief would scroll it away."""
+    sheet: Sheet | None = None
 
     @property
     def plots(self) -> Mapping[str, "Figure"]:
@@ -165,12 +209,9 @@ class Plots(Mapping[str, "Figure"]):
         self._plots = plots
 
     def __getitem__(self, name: str) -> "Figure":
-        from twin.report.plots import plot_style
-
         if name not in self._plots:
             raise KeyError(f"no plot is called {name!r}; choose from: {', '.join(self)}")
-        with plot_style():
-            return self._plots[name].draw()
+        return self._plots[name].figure()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._plots)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from twin.metrics.table import (
@@ -21,7 +22,10 @@ from twin.metrics.table import (
     metric_in,
     millimetres,
 )
-from twin.report.document import Document, Plot, Section, Summary, Table
+from twin.report import changes
+from twin.report.colours import BAD, BASELINE, CAUTION, DESIGN, FAINT, GOOD, INK
+from twin.report.document import Document, Headline, Plot, Section, Summary, Table
+from twin.report.run.verdict import is_tracked
 from twin.report.small_print import rests_on
 from twin.report.words import clock, count, listed, sentences
 from twin.scenario.yaml_loader import dump_yaml
@@ -35,6 +39,13 @@ if TYPE_CHECKING:
 Timeline = tuple[str, Summary, Summary]
 """A row's name, its exam's settings with the names of its `scans`, and one subject's metrics."""
 
+_BARS = {
+    "set-up": FAINT,
+    "scan": DESIGN,
+    "overhead": CAUTION,
+    "done again": BASELINE,
+    "unusable": BAD,
+}
 _LEAST_NAMED = 0.012
 """The share of the axis that each letter of a scan's name needs."""
 
@@ -51,11 +62,7 @@ def document(run: "ExamResult") -> Document:
         label=f"Run of an exam: {count(len(names), 'scan')} in {clock(s[EXPECTED_TIME])}",
         verdict=_verdict(run),
         warnings=s["warnings"],
-        headlines=[
-            (clock(s[EXPECTED_TIME]), f"in a slot of {exam['slot_min']:g} min"),
-            (str(len(_having(run, RESCANNED))), "done again"),
-            (str(len(_unusable(run))), "left unusable"),
-        ],
+        headlines=_headlines(run),
         sections=[
             Section("Timeline", "", plot),
             Section("The scans", text, table=scans, is_main=True),
@@ -65,6 +72,23 @@ def document(run: "ExamResult") -> Document:
         brief=[Section(table=scans)],
         notes=[rests_on(s["assumptions"])],
     )
+
+
+def _headlines(run: "ExamResult") -> list[Headline]:
+    """How the exam ends, and what correction gains over its scans' first tries."""
+    s, slot_min = run.summary, run.scenario["exam"]["slot_min"]
+    slot = f"{'in' if s[IN_SLOT] else 'over'} a slot of {slot_min:g} min"
+    again, unusable = len(_having(run, RESCANNED)), len(_unusable(run))
+    found = [
+        Headline(clock(s[EXPECTED_TIME]), slot, GOOD if s[IN_SLOT] else BAD),
+        Headline(str(again), "done again", CAUTION if again else FAINT),
+        Headline(str(unusable), "left unusable", BAD if unusable else FAINT),
+    ]
+    if not any(map(is_tracked, run.scans.values())):
+        return found
+    plain_mm = fmean(scan.summary["uncorrected_weighted_mm"] for scan in run.scans.values())
+    gain = {changes.MOTION: changes.of_one_scan(plain_mm, s[RESIDUAL])}
+    return [*changes.headlines(gain), *found]
 
 
 def rescan_text(s: Summary) -> str:
@@ -131,39 +155,30 @@ def plot_timelines(panels: Mapping[str, Sequence[Timeline]]) -> "Figure":
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
 
-    from twin.report.plots import BLUE, GREY, INK, ORANGE, RED, SKY, new_figure
+    from twin.report.plots import new_figure
 
-    colours = {
-        "set-up": GREY,
-        "scan": BLUE,
-        "overhead": SKY,
-        "done again": ORANGE,
-        "unusable": RED,
-    }
     rows = [row for own in panels.values() for row in own]
     end_min = 1.02 * max(max(exam["slot_min"], s.get(EXAM_TIME, 0)) for _, exam, s in rows)
     figure = new_figure(0.9 + 0.35 * len(panels) + 0.42 * len(rows))
     every = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
     for axes, (title, own) in zip(every, panels.items(), strict=True):
         for place, (_, exam, s) in enumerate(own):
-            _draw_exam(axes, place, exam, s, colours, end_min)
+            _draw_exam(axes, place, exam, s, end_min)
             axes.vlines(exam["slot_min"], place - 0.5, place + 0.5, color=INK, lw=1.5)
         axes.set_yticks(range(len(own)), [name for name, _, _ in own])
         axes.tick_params(axis="y", length=0)
         axes.set(xlim=(0, end_min), ylim=(len(own) - 0.5, -0.5), title=title)
     every[-1].set(xlabel="Minutes")
-    handles = [Patch(color=colour, label=name) for name, colour in colours.items()]
+    handles = [Patch(color=colour, label=name) for name, colour in _BARS.items()]
     slot = Line2D([], [], color=INK, ls="", marker="|", ms=12, mew=1.5, label="end of the slot")
     figure.legend(handles=[*handles, slot], loc="outside upper center", ncols=6)
     return figure
 
 
-def _draw_exam(
-    axes: "Axes", row: int, exam: Summary, s: Summary, colours: dict[str, str], end_min: float
-) -> None:
+def _draw_exam(axes: "Axes", row: int, exam: Summary, s: Summary, end_min: float) -> None:
     def bar(start_s: float, time_s: float, sort: str, name: str = "") -> None:
         left_min = exam["setup_min"] + start_s / 60
-        axes.barh(row, time_s / 60, 0.7, left_min, color=colours[sort], ec="white", lw=0.6)
+        axes.barh(row, time_s / 60, 0.7, left_min, color=_BARS[sort], ec="white", lw=0.6)
         if time_s / 60 > _LEAST_NAMED * end_min * len(name):
             axes.text(left_min + time_s / 120, row, name, ha="center", va="center", color="white")
 

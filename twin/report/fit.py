@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 from motion_models.recording import CAMERA_INTERVAL_S
 from motion_models.synthetic.population import Population
 from twin.metrics.table import METRICS, RESIDUAL, millimetres, number
-from twin.report.document import Document, Plot, Section, Summary, Table
-from twin.report.plots import BLUE, INK, logarithmic, new_figure
+from twin.report.colours import BASELINE, DESIGN
+from twin.report.document import Document, Headline, Plot, Section, Summary, Table
+from twin.report.plots import logarithmic, new_figure
 from twin.report.small_print import rests_on
 from twin.report.words import count
 from twin.results import CommandResult
@@ -55,9 +56,14 @@ def document(fit: CommandResult[Any]) -> Document:
         verdict=_verdict(s),
         warnings=_warnings(s),
         headlines=[
-            (millimetres(residuals[1]), f"mean residual; traces {millimetres(residuals[0])}"),
-            (f"{repeats[1]:.1f}", f"mean repeats; traces {repeats[0]:.1f}"),
-            (f"{s['interval_s']:.3g} s", "between the poses of a trace"),
+            Headline(
+                millimetres(residuals[1]),
+                f"mean residual, against {millimetres(residuals[0])} measured{_off(*residuals)}",
+            ),
+            Headline(
+                f"{repeats[1]:.1f}", f"mean repeats, against {repeats[0]:.1f}{_off(*repeats)}"
+            ),
+            Headline(f"{s['interval_s']:.3g} s", "between the poses of a trace"),
         ],
         sections=[
             Section("Measured and fitted", text, Plot("fit", partial(_plot, fit.people))),
@@ -95,6 +101,11 @@ def _table_of_means(s: Summary) -> Table:
 def _means(s: Summary, key: str) -> tuple[float, float]:
     """The measured mean and the fitted one."""
     return s["measured"][key]["mean"], s["fitted"][key]["mean"]
+
+
+def _off(measured: float, fitted: float) -> str:
+    """By what share the fit is off, in brackets."""
+    return f" ({fitted / measured - 1:+z.0%})" if measured > 0 else ""
 
 
 def _verdict(s: Summary) -> str:
@@ -204,7 +215,7 @@ def _plot(people: pd.DataFrame) -> Figure:
     figure = new_figure(5.4)
     panels = figure.subplots(2, 3, sharey=True)
     for panel, key in zip(panels.flat, _MEASURES, strict=True):
-        for source, colour in (("measured", INK), ("fitted", BLUE)):
+        for source, colour in (("measured", BASELINE), ("fitted", DESIGN)):
             values = people.loc[people["source"] == source, key].to_numpy(float)
             shown = values if key == "repeats" else np.maximum(values, 1e-3)
             panel.ecdf(shown, color=colour, label=source)

@@ -15,7 +15,9 @@ from twin.anatomy.grid import Image
 from twin.imaging.result import PLANE_AXES, Planes, ScanImage
 from twin.imaging.sampling import MIN_VOXELS
 from twin.report import plots
-from twin.report.plots import BLUE, GREY, INK, RED, WIDTH_INCHES, YELLOW
+from twin.report.colours import CAUTION, DESIGN, GOOD, INK, ON_IMAGE
+from twin.report.plots import WIDTH_INCHES
+from twin.report.words import short
 from twin.scanner.record import DUMMY, ScanRecord
 
 _NAME_LETTERS = 18
@@ -57,11 +59,27 @@ def plot_side_by_side(reference: Planes, arms: Mapping[str, Planes]) -> Figure:
         left, bottom = margin + column * (width + _GAP_INCHES), (rows - 1 - row) * row_inches
         montage.show(values[detail], (left, bottom, width, below), **grey)
         box = (left, bottom + below + _GAP_INCHES, width, height)
-        title = textwrap.shorten(label, round(13 * width), placeholder="…")
+        title = short(label, round(13 * width))
         montage.show(values, box, title, **grey)
-        plots.name_sides(montage.axes, box, PLANE_AXES[name], color=YELLOW, size=8)
+        plots.name_sides(montage.axes, box, PLANE_AXES[name], color=ON_IMAGE, size=8)
         corner = (left + start[0], box[1] + start[1])
-        montage.axes.add_patch(Rectangle(corner, *stop - start, fill=False, color=YELLOW, lw=0.7))
+        montage.axes.add_patch(Rectangle(corner, *stop - start, fill=False, color=ON_IMAGE, lw=0.7))
+    return montage.figure
+
+
+def plot_pair(panels: Mapping[str, tuple[Planes, Planes]]) -> Figure:
+    """Under each title one large plane of an image, on the grey scale of its still reference."""
+    sizes_mm = np.array([_size_mm(still, shown_plane(still)) for still, _ in panels.values()])
+    shapes = sizes_mm[:, 0] / sizes_mm[:, 1]
+    height = (WIDTH_INCHES - _GAP_INCHES) / shapes.sum()
+    montage, left = plots.Montage(height + 0.4), 0.0
+    for (title, (still, image)), width in zip(panels.items(), height * shapes, strict=True):
+        name, box = shown_plane(still), (left, 0, width, height)
+        montage.show(image[name], box, **_grey_scale(still))
+        title = short(title, round(7 * width))
+        montage.axes.text(left + width / 2, height + 0.1, title, ha="center", size=16)
+        plots.name_sides(montage.axes, box, PLANE_AXES[name], color=ON_IMAGE, size=12)
+        left += width + _GAP_INCHES
     return montage.figure
 
 
@@ -108,7 +126,7 @@ def plot_images(reference: Planes, arms: Mapping[str, Planes], only: str = "") -
             box = (lefts[column], bottom, height * shapes[column], height)
             title = "" if row else _title(reference, name)
             shown = montage.show(values, box, title, "" if column else label, **grey)
-            plots.name_sides(montage.axes, box, PLANE_AXES[name], color=YELLOW, size=7)
+            plots.name_sides(montage.axes, box, PLANE_AXES[name], color=ON_IMAGE, size=7)
     left, bottom = lefts[len(names)], (height + _GAP_INCHES) * len(arms)
     width = lefts[-1] - left
     key = f"Difference × {_GAIN}, without noise"
@@ -156,7 +174,7 @@ def plot_contrasts(reference: Planes, arms: Mapping[str, Planes]) -> Figure:
             box = (left + column * (width + _GAP_INCHES), bottom, width, height)
             beside = "" if column else _row_name(label)
             montage.show(values, box, "" if row else title, beside, **style)
-            plots.name_sides(montage.axes, box, PLANE_AXES[name], color=YELLOW, size=7)
+            plots.name_sides(montage.axes, box, PLANE_AXES[name], color=ON_IMAGE, size=7)
     return montage.figure
 
 
@@ -181,7 +199,7 @@ def plot_slices(image: ScanImage, axis: int) -> Figure:
     for index in range(count):
         row, column = divmod(index, columns)
         x, y = left + width * (column + 0.03) / columns, height * (1 - (row + 0.03) / rows)
-        montage.axes.text(x, y, str(index), color=YELLOW, size=8, va="top")
+        montage.axes.text(x, y, str(index), color=ON_IMAGE, size=8, va="top")
     return montage.figure
 
 
@@ -215,8 +233,8 @@ def plot_csf(record: ScanRecord, csf_signal: Floats, is_flair: bool) -> Figure:
     replaced = (trains.shot[train] != DUMMY) & ~kept
     axes.axhline(0, color=INK, linewidth=0.6)
     if is_flair:
-        axes.axhspan(-10, 10, color=GREY, alpha=0.2, linewidth=0, label="within 10%")
-    for rows, colour, name in ((kept, BLUE, "kept"), (replaced, RED, "replaced")):
+        axes.axhspan(-10, 10, color=GOOD, alpha=0.15, linewidth=0, label="within 10%")
+    for rows, colour, name in ((kept, DESIGN, "kept"), (replaced, CAUTION, "replaced")):
         times_s = start_us[rows] / 1e6
         axes.plot(times_s, 100 * csf_signal[rows], "o", ms=size, color=colour, label=name)
     axes.set(xlim=(0, record.end_us / 1e6), xlabel="Scan time (s)")

@@ -9,8 +9,8 @@ _MARKS = re.compile(r"[\\`*\[\]<>|&~$#!@]|(?<!\w)_|_(?!\w)|(?<=_)_|:(?=//)|(?<=w
 
 
 def markdown_of(document: Document) -> str:
-    """The title, the verdict, the warnings and the sections. Plots are left out."""
-    parts = [f"# {_text(document.title)}", _text(document.subtitle), _text(document.verdict)]
+    """The title, the warnings and the sections. The verdict and plots are left out."""
+    parts = [f"# {_text(document.title)}", _text(document.subtitle)]
     warnings = [Section("Warnings", bullets=document.warnings)] if document.warnings else []
     for section in (*warnings, *document.sections):
         parts += _section(section)

@@ -12,18 +12,14 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogLocator, NullFormatter
 
-# Okabe and Ito's colours, which readers with any colour vision tell apart.
-BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
-PINK, SKY, YELLOW = "#CC79A7", "#56B4E9", "#F0E442"
-INK, GREY = "#22262b", "#9aa1a9"
-COLOURS = (BLUE, ORANGE, GREEN, RED, PINK, SKY, INK, GREY)
+from twin.report.colours import SERIES
 
 WIDTH_INCHES = 9.6
 
 Box = tuple[float, float, float, float]
 
 _STYLE: Any = {
-    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=SERIES),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,
@@ -76,6 +72,11 @@ def framed_figure(
 def legend_above(figure: Figure) -> None:
     """In the top margin of a `framed_figure`, five entries a row."""
     figure.legend(loc="upper center", ncols=5, columnspacing=1.2, handlelength=1.5, borderpad=0)
+
+
+def series_colour(number: int) -> str:
+    """The colour that tells this one from its neighbours, and says nothing more."""
+    return SERIES[number % len(SERIES)]
 
 
 def logarithmic(axes: Axes, which: str, steps: tuple[int, ...] = (1, 2, 5)) -> None:

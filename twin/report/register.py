@@ -18,10 +18,11 @@ def document(result: CommandResult[Any]) -> Document:
         ("Largest distance from the first", f"{s['distance_max_mm']:.3f} mm"),
         ("Median latency", f"{s['latency_median_ms']:.1f} ms"),
     ]
+    found = f"{s['volumes'] - len(s['failures'])} of {s['volumes']} volumes"
     failures = list(s["failures"].items())[:_FAILURES_SHOWN]
     return Document(
         title=f"twin register: {s['series']}",
-        verdict=f"{s['series']}, {s['method']}",
+        verdict=f"In {s['series']}, {s['method']} found a pose for {found}.",
         warnings=[
             *s["warnings"],
             *(f"No pose for volume {volume}: {cause}" for volume, cause in failures),

@@ -8,8 +8,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from twin.metrics.table import METRICS, number
-from twin.report.document import Document, Plot, Section, Summary, Table
-from twin.report.plots import BLUE, GREEN, GREY, INK, RED, new_figure
+from twin.report.colours import BAD, BASELINE, DESIGN, FAINT, GOOD, INK, SERIES
+from twin.report.document import Document, Headline, Plot, Section, Summary, Table
+from twin.report.plots import new_figure
 from twin.report.small_print import rests_on
 from twin.report.words import clock, count
 from twin.results import CommandResult
@@ -31,6 +32,7 @@ def document(replay: CommandResult[Any]) -> Document:
             f" In the twin, {count(late, 'result')} came late. A train that does not wait for "
             "one plays in an older FOV, and may be repeated after a step under the threshold."
         )
+    colour = FAINT if s["agreement"] is None else BAD if s["differing_trs"] else GOOD
     scan_times = clock(s["scan_time_s"]), clock(s["scan_time_logged_s"])
     return Document(
         title=f"Replay of a log on {s['sequence']}",
@@ -39,10 +41,10 @@ def document(replay: CommandResult[Any]) -> Document:
         verdict=_verdict(s),
         warnings=_warnings(s),
         headlines=[
-            (agreement, "TRs with the same decision"),
-            (str(s["repeats"]), f"repeats in the twin; {s['repeats_logged']} in the log"),
-            (scan_times[0], f"scan time in the twin; {scan_times[1]} in the log"),
-            (_logs_threshold(s, unit=""), "threshold inferred from the log, mm"),
+            Headline(agreement, "of TRs have the same decision", colour),
+            Headline(str(s["repeats"]), f"repeats in the twin; {s['repeats_logged']} in the log"),
+            Headline(scan_times[0], f"scan time in the twin; {scan_times[1]} in the log"),
+            Headline(_logs_threshold(s), "threshold inferred from the log"),
         ],
         sections=[
             Section("TR by TR", text, Plot("replay", partial(_plot, s, replay.trs))),
@@ -85,8 +87,8 @@ def _logs_range_mm(s: Summary) -> list[float]:
     return list(s["threshold_within_one_repeat_mm"] or s["threshold_range_mm"])
 
 
-def _logs_threshold(s: Summary, unit: str = " mm") -> str:
-    return _range(_logs_range_mm(s), unit) if _infers_a_rule(s) else "none"
+def _logs_threshold(s: Summary) -> str:
+    return _range(_logs_range_mm(s)) if _infers_a_rule(s) else "none"
 
 
 def _verdict(s: Summary) -> str:
@@ -219,27 +221,27 @@ def _plot(s: Summary, trs: pd.DataFrame) -> Figure:
     steps, rows = figure.subplots(2, sharex=True, height_ratios=(3, 1))
     steps_mm = trs["step_mm"].to_numpy(float)
     top_mm = 1.15 * max(np.nan_to_num(steps_mm).max(), s["threshold_mm"], 1e-3)
-    steps.vlines(trs["tr"], 0, steps_mm, color=GREY, lw=1)
+    steps.vlines(trs["tr"], 0, steps_mm, color=FAINT, lw=1)
     steps.plot(trs["tr"], steps_mm, ".", color=INK, label="step of the estimates")
     if _score(s["scenario_rule"]) == _score(s["explained_by"]):  # Else it is on another scale.
-        steps.axhline(s["threshold_mm"], color=BLUE, ls="--", label="the scenario's threshold")
+        steps.axhline(s["threshold_mm"], color=DESIGN, ls="--", label="the scenario's threshold")
     if _infers_a_rule(s):
-        band = {"color": GREEN, "alpha": 0.35, "lw": 1.5, "label": "the inferred threshold"}
+        band = {"color": SERIES[0], "alpha": 0.35, "lw": 1.5, "label": "the inferred threshold"}
         steps.axhspan(*np.minimum(_logs_range_mm(s), top_mm), **band)
     steps.set(ylabel="Step, mm", ylim=(0, top_mm))
 
-    sides = {"log": ("Log", INK), "twin": ("Twin", BLUE), "best": ("Best rule", GREEN)}
+    sides = {"log": ("Log", BASELINE), "twin": ("Twin", DESIGN), "best": ("Best rule", SERIES[0])}
     for height, (side, (_, colour)) in enumerate(sides.items()):
         if f"reacquired_{side}" not in trs:
             rows.text(0, height, "does not say which TRs were repeats", va="center", color=INK)
             continue
         flags = trs[f"reacquired_{side}"].dropna()
-        rows.hlines(height, 0, len(flags) - 1, color=GREY, lw=1)
+        rows.hlines(height, 0, len(flags) - 1, color=FAINT, lw=1)
         rows.vlines(flags.index[flags == 1], height - 0.33, height + 0.33, color=colour, lw=2.5)
     differing = trs["tr"][trs["differs"] == 1] if "differs" in trs else ()
     for panel in (steps, rows) if len(differing) else ():
         spans = [(tr - 0.5, 1) for tr in differing]
-        style = {"color": RED, "alpha": 0.25, "lw": 0, "zorder": 0, "label": "log and twin differ"}
+        style = {"color": BAD, "alpha": 0.25, "lw": 0, "zorder": 0, "label": "log and twin differ"}
         panel.broken_barh(spans, (0, 1), transform=panel.get_xaxis_transform(), **style)
     rows.set_yticks(range(3), [name for name, _ in sides.values()])
     rows.set(xlabel="TR number", ylim=(2.6, -0.6), xlim=(-1, len(trs)))
@@ -259,7 +261,7 @@ def _score(rule: Summary) -> str:
     return f"{rule['score']} score on a radius of {rule['radius_mm']:g} mm"
 
 
-def _range(range_mm: list[float], unit: str = " mm") -> str:
+def _range(range_mm: list[float]) -> str:
     """A range whose ends are rounded inwards, with as many digits as keep them apart."""
     low, high = range_mm
     for digits in range(2, 7):
@@ -268,8 +270,8 @@ def _range(range_mm: list[float], unit: str = " mm") -> str:
             low, high = (abs(end) / 10**digits for end in ends)  # The ceiling may be -0.
             break
     if high >= MOST_THRESHOLD_MM:
-        return f"{low:g}{unit} or more"
-    return f"{low:g}{unit}" if low == high else f"{low:g} to {high:g}{unit}"
+        return f"{low:g} mm or more"
+    return f"{low:g} mm" if low == high else f"{low:g} to {high:g} mm"
 
 
 def _percent(share: float) -> str:

@@ -8,8 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from twin.report.document import Document, Plot, Section, Summary, Table
-from twin.report.plots import BLUE, GREY, INK, ORANGE, logarithmic, new_figure
+from twin.metrics.table import millimetres
+from twin.report.colours import BASELINE, DESIGN, INK, SERIES
+from twin.report.document import Document, Headline, Plot, Section, Summary, Table
+from twin.report.plots import logarithmic, new_figure
 from twin.results import CommandResult
 
 _LOSSES = {"features": "log of squared error in mm", "unsupervised": "√(1 − NCC)"}
@@ -22,13 +24,36 @@ def document(result: CommandResult[Any]) -> Document:
     trials = result.trials if "trials" in result.tables else None
     return Document(
         title=f"twin train: {model}",
-        verdict=f"Trained the model {model}.",
+        verdict=f"Trained the model {model}. {_on_test_data(s)}",
+        headlines=_headlines(s),
         brief=[Section(table=table)],
         sections=[
             Section("Training", plot=Plot("loss", partial(_plot, model, result.history, trials))),
-            Section("The network", table=table),
+            Section("The network", table=table, is_main=True),
         ],
     )
+
+
+def _on_test_data(s: Summary) -> str:
+    test = s["card"]["test"]
+    if (error_mm := test.get("small_median_mm")) is not None:
+        return f"On test data, its median error under small motion is {millimetres(error_mm)}."
+    return (
+        f"On test data, it takes the NCC from {test['ncc_before']:.3f} to {test['ncc_after']:.3f}."
+    )
+
+
+def _headlines(s: Summary) -> list[Headline]:
+    test = s["card"]["test"]
+    errors_mm = {size: test.get(f"{size}_median_mm") for size in ("small", "large")}
+    return [
+        *(
+            Headline(millimetres(error_mm), f"median test error, under {size} motion")
+            for size, error_mm in errors_mm.items()
+            if error_mm is not None
+        ),
+        Headline(f"{test['ncc_after']:.3f}", f"test NCC, against {test['ncc_before']:.3f} before"),
+    ]
 
 
 def _table(s: Summary) -> Table:
@@ -61,14 +86,14 @@ def _plot(model: str, history: pd.DataFrame, trials: pd.DataFrame | None) -> Fig
     draw(loss, "loss", INK, ".-")
     loss.set(title=f"Training {model}", ylabel=_LOSSES.get(model, "Mean squared error, mm²"))
     if "small_median_mm" in history:
-        for size, colour in ("small", BLUE), ("large", ORANGE):
+        for size, colour in ("small", SERIES[0]), ("large", SERIES[1]):
             draw(held_out, f"{size}_median_mm", colour, "o-", f"{size} motion, median")
             draw(held_out, f"{size}_p95_mm", colour, ":", f"{size} motion, 95%")
         held_out.set(title="Validation heads", ylabel="Error, mm")
         logarithmic(held_out, "y")
     else:
-        draw(held_out, "ncc_before", GREY, "-", "before registration")
-        draw(held_out, "ncc_after", BLUE, "o-", "after")
+        draw(held_out, "ncc_before", BASELINE, "-", "before registration")
+        draw(held_out, "ncc_after", DESIGN, "o-", "after")
         held_out.set(title="Held-out volumes", ylabel="NCC")
     figure.legend(loc="outside lower center", ncols=4)
     for panel in loss, held_out:

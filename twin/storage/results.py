@@ -21,7 +21,7 @@ from twin.storage.migrations import FORMAT, migrated_summary
 if TYPE_CHECKING:
     import pandas as pd
 
-SUMMARY, REPORT = "summary.json", "report.html"
+SUMMARY, REPORT, ONE_PAGE = "summary.json", "report.html", "one-page.html"
 UNFINISHED = "unfinished.sqlite"
 CHECKPOINT = ".checkpoint"
 _LISTING = ".files"
@@ -184,9 +184,9 @@ def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
 
 
 def data_files(folder: Path) -> list[Path]:
-    """A result's files, but for its summary and its report. A copy may lack their hidden list."""
+    """A result's files, but for its summary and its pages. A copy may lack their hidden list."""
     paths = _files_of(folder) or filter(Path.is_file, folder.iterdir())
-    derived = (SUMMARY, _LISTING, REPORT)
+    derived = (SUMMARY, _LISTING, REPORT, ONE_PAGE)
     return sorted(path for path in paths if path.name not in derived and path.suffix != ".svg")
 
 

@@ -154,6 +154,28 @@ def scan_checked(
     return Checked(metrics, uncorrected, checks, factors)
 
 
+def scan_corrected(
+    study: Study,
+    cells: Sequence[Cell],
+    surrogate: Surrogate | None,
+    subjects: Sequence[int],
+    factors: Mapping[str, float],
+) -> MetricsTable:
+    """Scan cells with any surrogate, corrected by the `factors` that like cells have given."""
+    tasks = study.tasks(cells, subjects)
+    played = study.tasks(list(map(surrogate.cell, cells)), subjects) if surrogate else tasks
+    quick = {t: _with_corrected_limits(own, factors) for t, own in zip(tasks, played, strict=True)}
+    study.run(list(quick.values()))
+    return MetricsTable(
+        tasks, lambda task: (_scaled(scan, factors) for scan in study.journal.scans(quick[task]))
+    )
+
+
+def _scaled(scan: Scanned, factors: Mapping[str, float]) -> Scanned:
+    lengths = {k: f * v for k, f in factors.items() if (v := scan.metrics.get(k))}
+    return replace(scan, metrics=scan.metrics | lengths)
+
+
 def _what_is_tracked(cell: Cell) -> str:
     """Cells share a check if they differ only in when results come, and in a policy's numbers."""
 
@@ -345,8 +367,7 @@ def _corrected(
         rendered = groups[numbers[cell]].rendered if cell in numbers else {}
         by_name = factors[numbers[cell]] if cell in numbers else {}
         for place, scan in enumerate(study.journal.scans(quick_tasks[cell])):
-            lengths = {k: f * v for k, f in by_name.items() if (v := scan.metrics.get(k))}
-            yield rendered.get((cell, place)) or replace(scan, metrics=scan.metrics | lengths)
+            yield rendered.get((cell, place)) or _scaled(scan, by_name)
 
     errors = dict(entry for n, group in enumerate(groups) for entry in group.errors(n))
     return MetricsTable(tasks, scans_of, errors)

@@ -17,7 +17,9 @@ from twin.studies.cells import (
     subjects_of,
     with_equal_coils,
 )
-from twin.studies.gallery import gallery_of
+from twin.studies.decision.choice import choose, today_first
+from twin.studies.decision.summary import DecisionSummary, by_subject, decision_of
+from twin.studies.gallery import galleries_of
 from twin.studies.pipeline import Study
 from twin.studies.ranking import keys_within_noise, ranked
 from twin.studies.study import StudySummary, result_of, summary_of
@@ -25,12 +27,12 @@ from twin.studies.surrogate_check import Checked, scan_checked
 from twin.studies.surrogates import can_be_quick, renders, surrogates_for
 from twin.studies.tables import CellSummary
 
-_SUBJECTS_PLOTTED = 200
-
 
 class CompareSummary(StudySummary):
     """The summary of `twin compare`."""
 
+    decision: DecisionSummary
+    """Today's arm against the proposal."""
     arms: list[CellSummary]
     """The statistics of each arm."""
 
@@ -51,7 +53,7 @@ def sweep(
     study: Study, source: Source, axes: Mapping[str, list[Any]], is_quick: bool
 ) -> CommandResult[SweepSummary]:
     """Run the grid. A point that does not fit the sequence is marked, and the rest go on."""
-    checked = _scan_grid(study, source, axes, is_quick)
+    checked = _scan_grid(study, arms_of(source), axes, is_quick)
     points = ranked(metrics := checked.metrics)
     summary: SweepSummary = {
         **summary_of("sweep", source, checked),
@@ -62,28 +64,34 @@ def sweep(
     return result_of(study, summary, metrics)
 
 
-def compare(study: Study, source: Source, is_quick: bool) -> CommandResult[CompareSummary]:
+def compare(
+    study: Study,
+    source: Source,
+    is_quick: bool,
+    today: str | None = None,
+    proposal: str | None = None,
+) -> CommandResult[CompareSummary]:
     """Run the arms, which must all fit. Each keeps its scenario, its subjects and its images."""
-    checked = _scan_grid(study, source, {}, is_quick)
+    sources = arms_of(source)
+    ordered = {name: sources[name] for name in today_first(sources, today, proposal)}
+    checked = _scan_grid(study, ordered, {}, is_quick)
     arms = ranked(metrics := checked.metrics)
     for n, (arm, task) in enumerate(zip(arms, metrics.tasks, strict=True)):
         arm["scenario"] = task.cell.scenario.resolved()
-        arm["by_subject"] = {
-            name: [
-                None if math.isnan(value) else round(value, 6)
-                for value in metrics.of(n, name)[:_SUBJECTS_PLOTTED].tolist()
-            ]
-            for name in (RESIDUAL, OVERHEAD)
-        }
-    summary: CompareSummary = {**summary_of("compare", source, checked), "arms": arms}
-    gallery = gallery_of(metrics)
-    return result_of(study, summary, metrics, arrays={"image_plots": gallery} if gallery else {})
+        arm["by_subject"] = by_subject(metrics, n, [RESIDUAL, OVERHEAD])
+    choice = choose(metrics, proposal)
+    summary: CompareSummary = {
+        **summary_of("compare", source, checked),
+        "decision": decision_of(metrics, choice),
+        "arms": arms,
+    }
+    galleries = galleries_of(metrics, always=(choice.today, choice.proposal))
+    return result_of(study, summary, metrics, arrays=galleries)
 
 
 def _scan_grid(
-    study: Study, source: Source, axes: Mapping[str, list[Any]], is_quick: bool
+    study: Study, arms: Mapping[str, Source], axes: Mapping[str, list[Any]], is_quick: bool
 ) -> Checked:
-    arms = arms_of(source)
     if axes and (count := len(arms) * math.prod(map(len, axes.values()))) > MAX_CELLS:
         raise InputError(
             f"{option('vary')}: {count:,} points are past the limit of {MAX_CELLS:,}; use fewer"

@@ -5,18 +5,19 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from twin.report.document import Document, Plot, Section, Summary, Table
-from twin.report.plots import BLUE, GREEN, GREY, INK, ORANGE, PINK, RED, new_figure
+from twin.report.colours import BASELINE, DESIGN, INK, NAVIGATOR, SERIES
+from twin.report.document import Document, Headline, Plot, Section, Summary, Table
+from twin.report.plots import new_figure
 from twin.results import CommandResult
 
 _QUICK = "A quick run trains the thesis's three learners too little to rank them."
 _ESTIMATORS = {
-    "zero": ("Guessing zero", GREY),
-    "least-squares": ("Least squares", PINK),
-    "gaussian-process": ("Gaussian process", RED),
-    "dense": ("Dense network", ORANGE),
-    "cnn": ("CNN", GREEN),
-    "single": ("Single network", BLUE),
+    "zero": ("Guessing zero", BASELINE),
+    "least-squares": ("Least squares", SERIES[0]),
+    "gaussian-process": ("Gaussian process", SERIES[1]),
+    "dense": ("Dense network", SERIES[2]),
+    "cnn": ("CNN", SERIES[3]),
+    "single": ("Single network", DESIGN),
 }
 _DATASETS = {
     "wide": "Wide range",
@@ -27,16 +28,21 @@ _DATASETS = {
     "heads": "Procedural heads",
     "colin27": "Colin27",
 }
-_DRIFTS = {"pair": ("Pairs", ORANGE), "window": ("Windows", BLUE), "zero": ("Zero", GREY)}
+_DRIFTS = {"pair": ("Pairs", SERIES[1]), "window": ("Windows", DESIGN), "zero": ("Zero", BASELINE)}
 _MOVEMENTS = {"still": "Still", "slight": "2-5 deg", "turn-and-shift": "10-30 deg"}
 _PLACES = {"centre": [64], "edge": [0, 126]}
 _NAVIGATOR_MM = 0.1
 """About the median error of the `iterative` registration; see docs/evidence/accuracy.md."""
 
 
+def _drift_mm(summary: Summary, estimate: str = "window") -> float:
+    """The error at the end of a slice of Colin27 that moves slightly."""
+    return float(summary["drift"]["colin27"]["slight"][estimate]["score_mm"][-1])
+
+
 def _verdict(summary: Summary) -> str:
     """Whether rows could replace a navigator."""
-    drift_mm = summary["drift"]["colin27"]["slight"]["window"]["score_mm"][-1]
+    drift_mm = _drift_mm(summary)
     return (
         "This cannot steer a 3D scan: it sees three of the six degrees of freedom. Added up over"
         f" a slice of Colin27 that rotates by 2-5 deg in 128 rows, its error is {drift_mm:.1f} mm,"
@@ -85,7 +91,7 @@ def document(result: CommandResult[Any]) -> Document:
             "The single network's translations and uncertainty",
             "Translations are within ±0.5 pixels a row. If its own uncertainty is right, 95% of its"
             " rotations are within three expected errors of the truth.",
-            table=translation_table(summary, _DATASETS),
+            table=_translation_table(summary),
         ),
         Section(
             "Least squares on a known rectangle",
@@ -111,24 +117,29 @@ def document(result: CommandResult[Any]) -> Document:
         sections=sections,
         warnings=[_QUICK] if summary["quick"] else [],
         headlines=[
-            (f"{narrow['centre_deg']:.2f} deg", "narrow range at SNR 50, centre"),
-            (f"{narrow['edge_deg']:.2f} deg", "narrow range at SNR 50, edge"),
-            (f"{times['single']:.2f} ms", "for one pair"),
+            Headline(
+                f"{_drift_mm(summary):.1f} mm",
+                f"of error after 128 rows, against {_drift_mm(summary, 'zero'):.1f} mm uncorrected",
+            ),
+            Headline(
+                f"{narrow['centre_deg']:.2f} / {narrow['edge_deg']:.2f} deg",
+                "for one pair at the centre / edge, in the narrow range at SNR 50",
+            ),
+            Headline(f"{times['single']:.2f} ms", "for one pair"),
         ],
         brief=[
             Section("Error in degrees, centre / edge (the thesis's)", table=_error_table(summary))
         ],
-        ends_with_verdict=True,
     )
 
 
-def translation_table(summary: Summary, titles: dict[str, str]) -> Table:
-    """The single network's translations and uncertainty, under these titles of the data."""
+def _translation_table(summary: Summary) -> Table:
+    """The single network's translations and uncertainty."""
     rows = []
     for name in ("narrow-shifted", "heads", "colin27"):
         single, zero = (summary["errors"][name][each] for each in ("single", "zero"))
         errors = ["{:.2f} / {:.2f}".format(*each["shift_error_px"]) for each in (single, zero)]
-        rows.append([titles[name], *errors, f"{single['within_three_errors']:.0%}"])
+        rows.append([_DATASETS[name], *errors, f"{single['within_three_errors']:.0%}"])
     header = ["Data", "Error in x / y, pixels", "Guessing zero", "Within three errors"]
     return Table(rows, header)
 
@@ -178,7 +189,12 @@ def _plot_errors(summary: Summary) -> Figure:
 def _plot_least_squares(errors_deg: list[list[float]]) -> Figure:
     figure = new_figure(2.8)
     axes = figure.subplots()
-    axes.semilogy(np.maximum(errors_deg, 0.01).T, color=PINK, alpha=0.6, linewidth=1)
+    axes.semilogy(
+        np.maximum(errors_deg, 0.01).T,
+        color=_ESTIMATORS["least-squares"][1],
+        alpha=0.6,
+        linewidth=1,
+    )
     axes.yaxis.set_major_formatter("{x:g}")
     axes.set(xlabel="Row", ylabel="Error of the angle, deg")
     return figure
@@ -189,7 +205,7 @@ def _plot_drift(drift: Summary) -> Figure:
     for axes, (movement, title) in zip(figure.subplots(1, 3), _MOVEMENTS.items(), strict=True):
         for estimate, (label, colour) in _DRIFTS.items():
             axes.plot(drift[movement][estimate]["score_mm"], color=colour, label=label)
-        axes.axhline(_NAVIGATOR_MM, color=INK, linestyle="--", linewidth=1, label="A navigator")
+        axes.axhline(_NAVIGATOR_MM, color=NAVIGATOR, linestyle="--", label="A navigator")
         axes.set(title=f"Colin27: {title.lower()}", xlabel="Row", ylabel="Error, mm")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return figure

@@ -7,8 +7,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from twin.metrics.table import millimetres
-from twin.report.document import Document, Plot, Section, Summary, Table
-from twin.report.plots import BLUE, GREY, ORANGE, RED, new_figure
+from twin.report.colours import CAUTION, DESIGN, FAINT, GOOD, INK, SERIES
+from twin.report.document import Document, Headline, Plot, Section, Summary, Table
+from twin.report.plots import new_figure
 from twin.report.words import count
 from twin.results import CommandResult
 
@@ -22,7 +23,7 @@ def _verdict(summary: Summary) -> str:
     if summary["kept"] == "original":
         return (
             "Kept the original image: the data support no correction"
-            f" (sharpness gain {gain:.3f}, where {needed:.3f} is needed)."
+            f" (sharpness gain {gain:z.3f}, where {needed:.3f} is needed)."
         )
     return (
         f"Kept the corrected image: undoing a rotation of {summary['turn_span_deg']:.1f} deg and"
@@ -66,16 +67,22 @@ def document(result: CommandResult[Any]) -> Document:
     images = {"Original": np.abs(np.asarray(result.files["original.npy"]))}
     if summary["kept"] == "corrected":
         images["Corrected"] = np.abs(np.asarray(result.files["corrected.npy"]))
-    metrics = Table(_rows(summary))
+    metrics, rows = Table(_rows(summary)), len(summary["rows_to_reacquire"])
     return Document(
         title="Motion correction from k-space rows",
         subtitle=", ".join(summary["inputs"]),
         verdict=_verdict(summary),
         warnings=_warnings(summary),
         headlines=[
-            (summary["kept"], "image kept"),
-            (millimetres(summary["largest_score_mm"]), "largest motion score"),
-            (str(len(summary["rows_to_reacquire"])), "rows to reacquire"),
+            Headline(
+                summary["kept"].capitalize(),
+                "is the image kept",
+                GOOD if "Corrected" in images else FAINT,
+            ),
+            Headline(millimetres(summary["largest_score_mm"]), "largest motion score"),
+            Headline(
+                str(rows), f"of {summary['shape'][0]} rows to reacquire", CAUTION if rows else FAINT
+            ),
         ],
         sections=[
             Section(
@@ -114,16 +121,18 @@ def _plot_motion(motion: pd.DataFrame, threshold_mm: float) -> Figure:
     figure = new_figure(5.2)
     *poses, score = figure.subplots(2, 2, sharex=True).flat
     for axes, (column, label) in zip(poses, _LABELS.items(), strict=True):
-        axes.plot(motion["row"], motion[f"network_{column}"], color=ORANGE, label="Network alone")
-        axes.plot(motion["row"], motion[column], color=BLUE, label="Undone")
+        axes.plot(
+            motion["row"], motion[f"network_{column}"], color=SERIES[1], label="Network alone"
+        )
+        axes.plot(motion["row"], motion[column], color=DESIGN, label="Undone")
         axes.set(ylabel=label)
     poses[0].legend()
     poses[2].set(xlabel="Row")
-    score.plot(motion["row"], motion["score_mm"], color=BLUE)
-    score.axhline(threshold_mm, color=GREY, linestyle="--")
+    score.plot(motion["row"], motion["score_mm"], color=DESIGN)
+    score.axhline(threshold_mm, color=INK, linestyle="--")
     flags, across = motion["reacquire"].astype(float), score.get_xaxis_transform()
     score.fill_between(
-        motion["row"], flags, step="mid", color=RED, alpha=0.12, lw=0, transform=across
+        motion["row"], flags, step="mid", color=CAUTION, alpha=0.12, lw=0, transform=across
     )
     score.set(xlabel="Row", ylabel="Motion score, mm", ylim=(0, None))
     return figure

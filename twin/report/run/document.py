@@ -16,12 +16,15 @@ from twin.metrics.table import (
     TRACKING,
     millimetres,
 )
-from twin.report.document import Document, Plot, Section, Table
+from twin.report import changes
+from twin.report.colours import BAD
+from twin.report.document import Document, Headline, Plot, Section, Table
 from twin.report.exam import rescan_text
 from twin.report.run import plots
 from twin.report.run.signal import navigator_sections
 from twin.report.run.slices import slice_sections, tr_section
 from twin.report.run.verdict import (
+    against_uncorrected,
     at_resolution,
     budget_by_cause,
     is_tracked,
@@ -83,7 +86,6 @@ _OF_IMAGE = (
 def document(run: ScanResult) -> Document:
     """The terminal has the metrics that matter most, and the page has the plots and the rest."""
     s, keys = run.summary, run.scenario
-    uncorrected = s.get("uncorrected_weighted_mm")
     named = ["motion", "registration" if run.record.has_navigators else "tracker"]
     named += ["policy"] if is_tracked(run) else []
     parts = ", ".join(f"{key} {keys[key]['kind']}" for key in named)
@@ -97,21 +99,24 @@ def document(run: ScanResult) -> Document:
         f"{overhead} overhead, {residual} left{lost}",
         verdict=sentences(verdict(run), rescan_text(s)),
         warnings=warnings(run),
-        headlines=[
-            (residual, METRICS[RESIDUAL].name),
-            *([(millimetres(uncorrected), "uncorrected")] if uncorrected is not None else []),
-            (overhead, "scan-time overhead"),
-            (metric_text(run, "repeats"), "repeats"),
-            *(
-                [(metric_text(run, SSIM), METRICS[SSIM].name + at_resolution(run))]
-                if run.image
-                else []
-            ),
-        ],
+        headlines=_headlines(run),
         sections=[*_image_plots(run), *_plots(run), *_head_plots(run), *_small_print(run)],
         brief=[Section(table=Table(_rows(run, *main)))],
         notes=[rests_on(s["assumptions"])],
     )
+
+
+def _headlines(run: ScanResult) -> list[Headline]:
+    """The gain and its cost against the same subject uncorrected; with no tracker, what is left."""
+    s, found = run.summary, against_uncorrected(run)
+    if s.get("tracking_lost"):
+        return [Headline("Tracking lost", "the scan is of no use", BAD)]
+    repeats = Headline(metric_text(run, "repeats"), f"repeats, of {count(s['shots'], 'shot')}")
+    if found:
+        return [*changes.headlines(found, at_resolution(run)), repeats]
+    shown = [RESIDUAL, OVERHEAD, *[SSIM] * bool(run.image)]
+    names = {key: METRICS[key].name + at_resolution(run) * (key == SSIM) for key in shown}
+    return [Headline(metric_text(run, key), name) for key, name in names.items()]
 
 
 def _subtitle(run: ScanResult) -> str:

@@ -15,21 +15,18 @@ from sequences.slices import VOLUME
 from twin.anatomy.grid import Image
 from twin.anatomy.head import TISSUES, HeadPreview
 from twin.metrics.table import millimetres
-from twin.report.plots import (
-    BLUE,
-    GREEN,
-    GREY,
+from twin.report.colours import (
+    BAD,
+    BASELINE,
+    CAUTION,
+    DESIGN,
+    FAINT,
     INK,
-    ORANGE,
-    PINK,
-    RED,
-    YELLOW,
-    Montage,
-    framed_figure,
-    legend_above,
-    name_sides,
-    new_figure,
+    NAVIGATOR,
+    REGISTRATION,
+    SERIES,
 )
+from twin.report.plots import Montage, framed_figure, legend_above, name_sides, new_figure
 from twin.report.run.signal import draw_softness
 from twin.report.words import count
 from twin.scan.result import ScanResult
@@ -41,18 +38,18 @@ _MOST_DOTS = 400
 _MOST_TIS, _TI_ROW = 3, 0.4
 _PANEL_INCHES = 2.2
 _BARS = {
-    "inversion": PINK,
-    "readout train": BLUE,
-    "navigator": ORANGE,
-    "lead time": "#d9dde2",
-    "registration": GREEN,
-    "late result": RED,
+    "inversion": INK,
+    "readout train": DESIGN,
+    "navigator": NAVIGATOR,
+    "lead time": FAINT,
+    "registration": REGISTRATION,
+    "late result": BAD,
 }
 _TISSUES = {
-    "fat": ("Fat", YELLOW),
+    "fat": ("Fat", SERIES[3]),
     "white": ("White matter", "#e4e6e9"),
-    "grey": ("Grey matter", GREY),
-    "csf": ("CSF", BLUE),
+    "grey": ("Grey matter", "#9aa1a9"),
+    "csf": ("CSF", SERIES[1]),
     "other": ("Other", "#6b4a3f"),
 }
 
@@ -107,8 +104,8 @@ def plot_shot(record: ScanRecord, summary: Mapping[str, Any]) -> Figure:
             )
     elif record.has_frames:
         ticks = (
-            ("frame", measured.start_us, -0.7, ORANGE),
-            ("FOV update", record.fov.time_us, 0, GREEN),
+            ("frame", measured.start_us, -0.7, NAVIGATOR),
+            ("FOV update", record.fov.time_us, 0, REGISTRATION),
         )
         for name, times_us, low, colour in ticks:
             times_ms = ms(times_us[(times_us >= zero_us) & (times_us < end_us)])
@@ -126,7 +123,7 @@ def plot_shot(record: ScanRecord, summary: Mapping[str, Any]) -> Figure:
     else:
         if len(inversions.slice):  # Both tables list the slices in the same order.
             spans_ms = ms(inversions.start_us), ms(readouts.start_us)
-            upper.hlines(readouts.slice, *spans_ms, color=GREY, linewidth=0.6, zorder=-1)
+            upper.hlines(readouts.slice, *spans_ms, color=BASELINE, linewidth=0.6, zorder=-1)
         upper.yaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
         upper.set(ylabel="Slice", ylim=(-1, rows))
     lower.vlines(ms(np.unique(dues_us)), -1, 1, color=INK, linewidth=0.8, linestyle=":")
@@ -169,7 +166,7 @@ def plot_motion(record: ScanRecord) -> Figure:
     shown = slice(None, None, 1 + len(seen_s) // _MOST_DOTS)
     truth, estimates = to_euler(record.motion.pose), to_euler(navigators.estimate[shown])
     for axes, first, label in ((upper, 0, "Translation (mm)"), (lower, 3, "Rotation (degrees)")):
-        for axis, colour in enumerate((BLUE, ORANGE, GREEN)):
+        for axis, colour in enumerate(SERIES[:3]):
             name = ("x, right", "y, front", "z, up")[axis] if axes is upper else None
             axes.plot(record.motion.time_us / 1e6, truth[:, first + axis], color=colour, label=name)
             axes.plot(
@@ -177,9 +174,9 @@ def plot_motion(record: ScanRecord) -> Figure:
             )
         axes.set_ylabel(label)
     marks = {
-        "failed": (seen_s[navigators.failed], INK),
-        "late": (seen_s[navigators.late], PINK),
-        "repeat": (trains.start_us[trains.repeat] / 1e6, RED),
+        "failed": (seen_s[navigators.failed], BAD),
+        "late": (seen_s[navigators.late], BAD),
+        "repeat": (trains.start_us[trains.repeat] / 1e6, CAUTION),
     }
     if not record.has_navigators:
         marks = {"lost": marks["failed"], "repeat": marks["repeat"]}
@@ -202,15 +199,20 @@ def plot_residual(run: ScanResult) -> Figure:
     times_s, real = trains.start_us / 1e6, trains.shot != DUMMY
     residual_mm, uncorrected_mm = run.residuals_mm
     fixed_mm = np.sqrt(np.mean(uncorrected_mm**2, axis=1))
-    axes.plot(times_s[real], fixed_mm[real], color=GREY, label="with a fixed FOV")
-    for rows, colour, name in ((trains.kept, BLUE, "kept"), (real & ~trains.kept, RED, "replaced")):
+    axes.plot(times_s[real], fixed_mm[real], color=BASELINE, label="with a fixed FOV")
+    for rows, colour, name in (
+        (trains.kept, DESIGN, "kept"),
+        (real & ~trains.kept, CAUTION, "replaced"),
+    ):
         values = residual_mm[rows]
         axes.vlines(times_s[rows], values.min(axis=1), values.max(axis=1), color=colour, alpha=0.5)
         rms_mm = np.sqrt(np.mean(values**2, axis=1))
         axes.plot(times_s[rows], rms_mm, "o", ms=3.5, color=colour, label=f"{name}: RMS and range")
     axes.axhline(tolerance_mm, color=INK, linestyle=":", linewidth=1, label="tolerance")
     for n, time_us in enumerate(record.cap_reached_us()):
-        axes.axvline(time_us / 1e6, color=RED, ls="--", lw=1, label=None if n else "cap ran out")
+        axes.axvline(
+            time_us / 1e6, color=CAUTION, ls="--", lw=1, label=None if n else "cap ran out"
+        )
     # Linear below the tolerance and logarithmic above it, so that both ends can be read.
     axes.set_yscale("symlog", linthresh=tolerance_mm, linscale=1.2)
     ticks = tolerance_mm * np.array([0, 0.25, 0.5, 0.75, 1, 2, 5, 10, 20, 50, 100])
@@ -264,7 +266,7 @@ def plot_budget(causes_mm: dict[str, float], residual_mm: float) -> Figure:
     figure = framed_figure(0.9 + 0.3 * len(causes_mm), left=2.85, top=0.05)
     axes = figure.subplots()
     rows = {cause.capitalize(): mm for cause, mm in causes_mm.items()} | {"Residual": residual_mm}
-    bars = axes.barh(list(rows), list(rows.values()), color=[BLUE] * len(causes_mm) + [INK])
+    bars = axes.barh(list(rows), list(rows.values()), color=[SERIES[1]] * len(causes_mm) + [DESIGN])
     axes.bar_label(bars, [millimetres(mm) for mm in rows.values()], padding=4)
     axes.invert_yaxis()
     axes.set(xlabel="RMS (mm)", xlim=(0, 1.15 * max(*rows.values(), 0.01)))
@@ -308,8 +310,10 @@ def plot_head(
     preview: HeadPreview, navigator_fov_mm: Sequence[float] | None, sequence_fov_mm: Sequence[float]
 ) -> Figure:
     """Both fields of view are sizes along x, y and z, about the isocentre."""
-    fovs = {"Navigator FOV": (np.array(navigator_fov_mm), GREEN, "-")} if navigator_fov_mm else {}
-    fovs["Sequence FOV"] = np.array(sequence_fov_mm), PINK, "--"
+    fovs = (
+        {"Navigator FOV": (np.array(navigator_fov_mm), NAVIGATOR, "-")} if navigator_fov_mm else {}
+    )
+    fovs["Sequence FOV"] = np.array(sequence_fov_mm), DESIGN, "--"
     planes = {"Sagittal": preview.sagittal, "Coronal": preview.coronal, "Axial": preview.axial}
     colours = np.array([to_rgb(_TISSUES[tissue][1]) for tissue in TISSUES]) / 255
     reach_mm = 22 + max(np.abs(preview.extents_mm).max(), *(f[0].max() / 2 for f in fovs.values()))

@@ -11,27 +11,17 @@ from matplotlib.lines import Line2D
 from motion_models.poses import Floats
 from twin.anatomy.head import Plane
 from twin.metrics.table import millimetres
+from twin.report.colours import DESIGN, FAINT, INK, NAVIGATOR, ON_IMAGE, SERIES
 from twin.report.document import Plot, Section, Table
-from twin.report.plots import (
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    ORANGE,
-    PINK,
-    RED,
-    SKY,
-    framed_figure,
-    legend_above,
-)
+from twin.report.plots import framed_figure, legend_above
 
 _LABEL_SHARE = 0.15
 """Navigators that are closer than this share of a TR get one label."""
 _TISSUES = {
-    "fat": ("Fat", INK),
+    "fat": ("Fat", SERIES[3]),
     "white": ("White matter", INK),
-    "grey": ("Grey matter and muscle", GREEN),
-    "csf": ("CSF", PINK),
+    "grey": ("Grey matter and muscle", SERIES[2]),
+    "csf": ("CSF", SERIES[1]),
 }
 _EFFECTS = {
     "noise": "Noise",
@@ -71,7 +61,7 @@ def plot_signal(signal: dict[str, Any], snrs: list[float]) -> Figure:
         axes.plot(signal["times_ms"], mz, color=colour, label=name)
     spans_ms = signal["navigators_ms"]
     for n, span_ms in enumerate(spans_ms):
-        axes.axvspan(*span_ms, color=ORANGE, alpha=0.45, lw=0, label=None if n else "Navigator")
+        axes.axvspan(*span_ms, color=NAVIGATOR, alpha=0.45, lw=0, label=None if n else "Navigator")
     middles_ms = np.mean(spans_ms, axis=1)
     apart = 1 + np.flatnonzero(np.diff(middles_ms) > _LABEL_SHARE * signal["times_ms"][-1])
     for at_ms, near in zip(
@@ -84,8 +74,8 @@ def plot_signal(signal: dict[str, Any], snrs: list[float]) -> Figure:
         "Readout trains" if signal["is_mean_of_slices"] or edges_ms.size > 2 else "Readout train"
     )
     for n, span_ms in enumerate(edges_ms.reshape(-1, 2)):
-        axes.axvspan(*span_ms, color=BLUE, alpha=0.15, lw=0, label=None if n else trains)
-    axes.axhline(0, color=GREY, linewidth=0.6)
+        axes.axvspan(*span_ms, color=DESIGN, alpha=0.15, lw=0, label=None if n else trains)
+    axes.axhline(0, color=FAINT, linewidth=0.6)
     axes.set(xlim=(0, signal["times_ms"][-1]), ylim=(-1.05, 1.05), ylabel="Mz / M0")
     origin = "navigator" if signal["navigators_ms"][0][0] == 0 else "shot"
     axes.set_xlabel(f"Time from the start of the {origin} (ms)")
@@ -96,7 +86,7 @@ def plot_signal(signal: dict[str, Any], snrs: list[float]) -> Figure:
 def draw_softness(axes: Axes, softness: Plane, extents_mm: Floats) -> list[Line2D]:
     """On a sagittal plane: where the neck's lag and the jaw's share are half their largest."""
     handles = []
-    for share, name, colour in zip(softness, ("Neck", "Jaw"), (SKY, RED), strict=True):
+    for share, name, colour in zip(softness, ("Neck", "Jaw"), (ON_IMAGE, SERIES[0]), strict=True):
         if share.any():
             axes.contour(share.T, [share.max() / 2], colors=colour, extent=extents_mm.ravel())
             handles.append(Line2D([], [], color=colour, label=name))

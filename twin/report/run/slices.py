@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 
+from twin.report.colours import DESIGN, SERIES
 from twin.report.document import Plot, Section
-from twin.report.plots import BLUE, INK, RED, framed_figure, legend_above
+from twin.report.plots import framed_figure, legend_above
 from twin.report.run.plots import plot_shot
 from twin.scan.result import ScanResult
 
@@ -57,9 +58,9 @@ def plot_by_slice(table: "pd.DataFrame", axis: str) -> Figure:
         1 + has_image, sharex=True, squeeze=False, height_ratios=[2, 1][: 1 + has_image]
     )[:, 0]
     parts = {
-        "rms": ("whole", INK),
-        "in_plane": ("in-plane", BLUE),
-        "through_plane": ("through-plane", RED),
+        "rms": ("whole", DESIGN),
+        "in_plane": ("in-plane", SERIES[1]),
+        "through_plane": ("through-plane", SERIES[2]),
     }
     for key, (name, colour) in parts.items():
         rows[0].plot(
@@ -67,7 +68,7 @@ def plot_by_slice(table: "pd.DataFrame", axis: str) -> Figure:
         )
     rows[0].set(ylabel="Residual (mm)", ylim=(0, max(rows[0].get_ylim()[1], 0.01)))
     if has_image:
-        rows[1].plot(table["centre_mm"], table["image_ssim"], "o-", ms=3.5, color=INK)
+        rows[1].plot(table["centre_mm"], table["image_ssim"], "o-", ms=3.5, color=DESIGN)
         rows[1].set(ylabel="Image SSIM", ylim=(min(rows[1].get_ylim()[0], 0.99), None))
     rows[-1].set_xlabel(f"Centre of the slice along {axis} (mm)")
     legend_above(figure)

@@ -1,8 +1,7 @@
 """One scan's verdict and warnings."""
 
+import math
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
 
 from twin.metrics.phase import outweighs_residual
 from twin.metrics.table import (
@@ -12,13 +11,17 @@ from twin.metrics.table import (
     RESIDUAL,
     RESOLUTION,
     SSIM,
+    TRACKING,
     millimetres,
 )
-from twin.report.words import clock, count
+from twin.report import changes
+from twin.report.document import Summary
+from twin.report.words import capitalised, clock, count, phase_text
 from twin.scan.result import ScanResult
 from twin.scanner.record import NEVER
 from twin.scanner.scanner import LOST_MM
 
+_CALM_MM = 0.5
 _CAUSES = {
     "not_applied": "estimates that were not applied",
     "registration": "registration error",
@@ -58,7 +61,7 @@ def at_resolution(run: ScanResult) -> str:
     return f" at {metric_text(run, RESOLUTION)}" * (RESOLUTION in run.summary)
 
 
-def before_image(summary: Mapping[str, Any]) -> str:
+def before_image(summary: Summary) -> str:
     """What is known of a run while its image is made."""
     overhead, residual = (METRICS[key].text(summary[key]) for key in (OVERHEAD, RESIDUAL))
     return (
@@ -75,8 +78,22 @@ def _correction(run: ScanResult) -> str:
     return policy if run.record.has_navigators else "no tracker"
 
 
+def against_uncorrected(run: ScanResult) -> dict[str, Summary]:
+    """What a tracker changes for this subject. Results of format 1 have no uncorrected scan."""
+    s = run.summary
+    if not is_tracked(run) or "uncorrected_weighted_mm" not in s:
+        return {}
+    found = {
+        changes.MOTION: changes.of_one_scan(s["uncorrected_weighted_mm"], s[RESIDUAL]),
+        changes.SCAN_TIME: changes.of_one_scan(s["nominal_time_s"], s["scan_time_s"]),
+    }
+    if (plain := s.get("uncorrected_image_ssim")) is not None:
+        found[changes.IMAGE] = changes.of_one_scan(plain, s[SSIM], sign=-1)
+    return found
+
+
 def verdict(run: ScanResult) -> str:
-    """What the correction cost, and what it left."""
+    """What the correction gained, and what it cost."""
     s = run.summary
     if run.record.lost_us != NEVER:
         return (
@@ -90,12 +107,14 @@ def verdict(run: ScanResult) -> str:
             f"{metric_text(run, 'overhead_s')} ({metric_text(run, OVERHEAD)}) longer than nominal, "
             f"with {count(s['repeats'], 'repeat')}"
         )
+    leaves = f"a weighted residual of {metric_text(run, RESIDUAL)}"
+    if motion := against_uncorrected(run).get(changes.MOTION):
+        leaves = f"{changes.in_words(changes.MOTION, motion)}: {leaves}"
+        leaves += f", against {millimetres(motion['today'])} uncorrected"
     text = (
-        f"With {_correction(run)} the scan takes {clock(s['scan_time_s'])}, {cost}. "
-        f"It leaves a weighted residual of {metric_text(run, RESIDUAL)}"
+        f"With {_correction(run)} the scan leaves {leaves}. "
+        f"It takes {clock(s['scan_time_s'])}, {cost}"
     )
-    if is_tracked(run) and "uncorrected_weighted_mm" in s:
-        text += f", against {millimetres(s['uncorrected_weighted_mm'])} uncorrected"
     if s["residual_rms_mm"] < 5e-4 or not is_tracked(run):
         return f"{text}.{_image_verdict(run)}{_field_verdict(run)}"
     budget = budget_by_cause(run)
@@ -103,8 +122,22 @@ def verdict(run: ScanResult) -> str:
     late_percent = 0 if run.scenario["late"] == "wait" else s["late_percent"]
     if budget[cause] == s["budget_mm"]["pose_age"] and s["failed_percent"] + late_percent > 10:
         cause += ", which late or failed results lengthen"
-    text += f". The largest term of the error budget is {cause}."
+    text += f". The largest term of the error budget is {cause}.{_calm_verdict(run)}"
     return text + _image_verdict(run) + _field_verdict(run)
+
+
+def _calm_verdict(run: ScanResult) -> str:
+    """One calm person of a population says little of what correction does."""
+    s, motion = run.summary, run.scenario["motion"]
+    plain_mm = s.get("uncorrected_weighted_mm", math.inf)
+    if "jerk_duration_s" not in motion or "path" in motion or plain_mm > _CALM_MM:
+        return ""
+    if plain_mm > max(s[RESIDUAL], 2 * (s[TRACKING] or 0)):
+        return ""
+    return (
+        " This subject hardly moves, so there is little to correct; set another `subject`, or "
+        "compare many."
+    )
 
 
 def _image_verdict(run: ScanResult) -> str:
@@ -122,11 +155,7 @@ def _field_verdict(run: ScanResult) -> str:
     errors_rad = run.summary.get(PHASE_ERROR, [0])
     if not outweighs_residual(max(errors_rad), run.summary[RESIDUAL]):
         return ""
-    return (
-        f" Changes of B0 leave a phase error of {METRICS[PHASE_ERROR].text(max(errors_rad))}"
-        f"{' at the longest TE' * (len(errors_rad) > 1)}, which outweighs the residual. "
-        "No FOV update removes it."
-    )
+    return f" {capitalised(phase_text(max(errors_rad), len(errors_rad) > 1))}"
 
 
 def warnings(run: ScanResult) -> list[str]:

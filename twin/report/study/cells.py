@@ -1,5 +1,6 @@
 """A study's cells, which are its arms or its points: their names and their means."""
 
+import math
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from typing import TypeAlias
@@ -35,6 +36,12 @@ def name_of(cell: Cell, s: Summary, without: Container[str] = ()) -> str:
     return f"{cell['arm']} with {point}" if has_arms(s) else point
 
 
+def telling_name(cell: Cell, s: Summary) -> str:
+    """A cell's name without the keys whose effect is within the noise, which may leave none."""
+    noise = s.get("within_noise", ())
+    return name_of(cell, s, noise) if has_arms(s) or point_of(cell, noise) else ""
+
+
 def names_of(cells: Sequence[Cell], s: Summary) -> str:
     """The names of the first few of these cells."""
     return listed([name_of(cell, s) for cell in cells])
@@ -46,9 +53,9 @@ def point_of(cell: Cell, without: Container[str] = ()) -> str:
     return ", ".join(f"{key} = {value_text(cell['values'][key])}" for key in shown)
 
 
-def mean_of(cell: Cell, metric: str) -> float:
-    """A metric's mean over a cell's subjects; NaN where there is none."""
-    return float(cell["figures"].get(metric, {}).get("mean", "nan"))
+def mean_of(cell: Cell, metric: str, missing: float = math.nan) -> float:
+    """A metric's mean over a cell's subjects."""
+    return float(cell["figures"].get(metric, {}).get("mean", missing))
 
 
 def trade_off(residual_mm: float, overhead_percent: float) -> str:

@@ -1,16 +1,17 @@
 """The documents of `twin compare` and `twin sweep`."""
 
-from collections import defaultdict
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from twin.metrics.table import METRICS, NRMSE_BY_ECHO, PHASE_ERROR, SSIM, TRACKING
+from twin.metrics.table import METRICS, NRMSE_BY_ECHO, PHASE_ERROR, TRACKING
+from twin.report import changes
 from twin.report.differing_keys import differing_note, differing_sections
 from twin.report.document import Document, Plot, Section, Summary
-from twin.report.study import exams, plots, tables
-from twin.report.study.cells import by_sequence, has_arms, population
+from twin.report.study import exams, gallery, one_page, plots, tables
+from twin.report.study.baseline import against_baseline, baseline_of
+from twin.report.study.cells import by_sequence, has_arms
 from twin.report.study.sections import (
     brief_metrics,
     curves_text,
@@ -19,17 +20,16 @@ from twin.report.study.sections import (
     small_print,
     study_document,
 )
-from twin.report.words import listed
-from twin.results import Arrays, CommandResult
+from twin.report.words import count, listed, sentences, short
+from twin.results import CommandResult
+from twin.studies.decision.changes import changes_from_baseline
 from twin.studies.study import cells_of
 from twin.studies.tables import MISFIT
-
-if TYPE_CHECKING:
-    from twin.imaging.result import Planes
 
 _MOST_HEAT_MAPS = 12
 _MOST_DETAILED, _ARMS_IN_A_TABLE = 16, 8
 _ROWS_IN_TERMINAL = 40
+_NAME_LETTERS, _OTHERS_TOLD = 40, 3
 
 
 def document(result: CommandResult[Any]) -> Document:
@@ -43,20 +43,56 @@ def document(result: CommandResult[Any]) -> Document:
     by_echo = _by_echo(s)
     sections += by_echo
     brief += by_echo if len(cells) <= _ROWS_IN_TERMINAL else []
-    if gallery := result.arrays.get("image_plots"):
-        images, contrasts = _images(s, gallery)
-        # Several galleries would push the numbers far down the page.
-        sections = [*images, *sections] if len(images) == 1 else [*sections, *images]
-        sections += contrasts
+    sections = gallery.with_images(sections, s, result.arrays)
     if keys := s["differing_keys"]:
         sections += differing_sections(keys, (cell["arm"] for cell in cells))
         brief.append(Section(text=differing_note(keys)))
-    headlines = exams.headlines(s) or [
-        (f"{s['scans']:,}", f"scans, over {population(s)}"),
-        (f"{sum(cell['cap_reached'] for cell in cells):,}", "reached the cap on repeats"),
-        (f"{s['failed_scans']:,}", "failed"),
-    ]
-    return study_document(s, headlines, sections + small_print(s, details), brief)
+    sections += small_print(s, details)
+    if "decision" not in s:
+        headlines, answer = against_baseline(s)
+        return study_document(s, headlines, sections, brief, answer)
+    sheet = one_page.sheet(result, _advice(s))
+    return study_document(s, sheet.headlines, sections, brief, sheet.answer, sheet)
+
+
+def _advice(s: Summary) -> one_page.Advice:
+    decision = s["decision"]
+    today, proposal = (short(decision[side] or "", _NAME_LETTERS) for side in ("today", "proposal"))
+    heading = f"Change to {proposal}"
+    if decision["today"] is None:
+        heading = f"No other design was set against {proposal}" if has_arms(s) else "One design"
+    elif not decision["gain_in"]:
+        heading = f"No clear gain over {today}"
+    elif decision["may_be_chance"]:
+        heading = f"{proposal} may be better; more subjects would tell"
+    is_to_change, cautions = bool(decision["gain_in"]) and not decision["may_be_chance"], []
+    if has_arms(s) and decision["today"] is None:
+        cautions.append(
+            "The other arms failed, or differ in their patients, their limit for rescans, their "
+            "sequence or their kind of correction. Any of them can be named as the proposal."
+        )
+    names = {"today": today, "proposal": proposal if has_arms(s) else "as it stands"}
+    return one_page.Advice(heading, is_to_change, names, cautions, _other_arms(s))
+
+
+def _other_arms(s: Summary) -> str:
+    """What the arms that the one page leaves out would give."""
+    decision, arms = s["decision"], {arm["arm"]: arm for arm in s["arms"]}
+    shown = decision["today"] or decision["proposal"], decision["proposal"]
+    if not (others := [arm for name, arm in arms.items() if name not in shown]):
+        return ""
+    told = []
+    for arm in others:
+        if baseline_of(arm, s) is arms[shown[0]] and not arm["judged_by_image"]:
+            found = changes_from_baseline(arm)
+            names = dict.fromkeys([*found][:: max(len(found) - 1, 1)])
+            words = ", ".join(changes.in_words(name, found[name]) for name in names)
+            told.append(f"{short(arm['arm'], _NAME_LETTERS // 2)} ({words})")
+    told = told[:_OTHERS_TOLD]
+    rest = f"report.html has {count(len(others) - len(told), 'more arm')}."
+    return sentences(
+        f"Also tried: {'; '.join(told)}." * bool(told), rest * (len(others) > len(told))
+    )
 
 
 def _by_echo(s: Summary) -> list[Section]:
@@ -80,7 +116,9 @@ def _comparison(s: Summary) -> list[Section]:
     if len(arms) > 1:
         sections.insert(0, _pareto(s))
         first = listed([arm["arm"] for arm in arms if arm["is_baseline"]])
-        text = "Paired, with 95% intervals. Grey ones are not significant."
+        text = (
+            "Paired, with 95% intervals. Green ones are clear gains, and grey ones may be chance."
+        )
         plot = Plot("differences", partial(plots.plot_differences, s))
         sections.append(Section(f"Differences from {first}", text, plot))
     errors_mm = plots.column(arms, TRACKING)
@@ -108,39 +146,6 @@ def _every_metric(s: Summary) -> list[Section]:
         sections.append(Section(title, text, table=table))
         title, text = "Every metric, in the other arms", ""
     return sections
-
-
-def _images(s: Summary, gallery: Arrays) -> tuple[list[Section], list[Section]]:
-    """The montages of the images, and those of their contrasts where there are several.
-
-    Each has the arms of one still reference, so another sequence or resolution has its own.
-    Beside `subject`, the arrays are named `ARM.SIDE.PLANE`: side 0 is the reference, 1 the image.
-    """
-    # These load the forward model.
-    from twin.imaging.result import PLANE_AXES
-    from twin.report.images import plot_contrasts, plot_images, plot_side_by_side
-
-    pairs: dict[int, tuple[Planes, Planes]] = defaultdict(lambda: ({}, {}))
-    for key in (key for key in gallery if key != "subject"):
-        place, side, plane = key.split(".")
-        pairs[int(place)][int(side)][plane] = gallery[key]
-    groups: dict[bytes, tuple[Planes, dict[str, Planes]]] = {}
-    for arm, (still, image) in pairs.items():
-        content = b"".join(plane.tobytes() for plane in still.values())
-        groups.setdefault(content, (still, {}))[1][s["arms"][arm]["arm"]] = image
-    text = f"Subject {gallery['subject']}, whose worst image is the median among the subjects."
-    if len(pairs) < sum(SSIM in arm["figures"] for arm in s["arms"]):
-        text += f" Only the first {len(pairs)} arms are shown."
-    images, contrasts = [], []
-    for n, group in enumerate(groups.values(), 1):
-        which = f", {n} of {len(groups)}" * (len(groups) > 1)
-        is_slab = not group[0].keys() >= PLANE_AXES.keys()
-        plot = Plot(f"images-{n}", partial(plot_side_by_side if is_slab else plot_images, *group))
-        images.append(Section(f"Images{which}", text, plot))
-        if "contrasts" in group[0]:
-            plot = Plot(f"contrasts-{n}", partial(plot_contrasts, *group))
-            contrasts.append(Section(f"Each contrast{which}", text, plot))
-    return images, contrasts
 
 
 def _sweep(s: Summary) -> list[Section]:

@@ -1,6 +1,7 @@
 """What a study says of exams: how many end in their slot with every scan usable."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from twin.metrics.table import (
@@ -23,11 +24,11 @@ from twin.report.document import Plot, Section, Summary, Table
 from twin.report.exam import plot_timelines
 from twin.report.study import tables
 from twin.report.study.cells import Cell, has_arms, mean_of, name_of, names_of, population
-from twin.report.study.plots import short
-from twin.report.words import MOST_LISTED, listed, sentences
+from twin.report.words import MOST_LISTED, listed, sentences, short
 from twin.studies.study import cells_of
 from twin.studies.timelines import PATIENTS
 
+UNJUDGED = "Where no limit for rescans is set, a scan counts as usable however much it moved."
 _MOST_DRAWN, _MOST_DETAILED = 8, 16
 
 
@@ -43,9 +44,8 @@ def verdict(s: Summary) -> str:
     slots = {cell["exam"]["slot_min"] for cell in cells}
     slot = "their slot" if len(slots) > 1 else f"their slot of {min(slots):g} minutes"
     ends = f"end in {slot}" + " with every scan usable" * any(LIMIT in cell for cell in cells)
-    unjudged = "Where no limit for rescans is set, a scan counts as usable however much it moved."
     answer = _by_arm if s["command"] == "sweep" and has_arms(s) else _best_and_others
-    return sentences(answer(s, cells, ends), unjudged * any(LIMIT not in cell for cell in cells))
+    return sentences(answer(s, cells, ends), UNJUDGED * any(LIMIT not in cell for cell in cells))
 
 
 def _by_arm(s: Summary, cells: Sequence[Cell], ends: str) -> str:
@@ -63,8 +63,7 @@ def _by_arm(s: Summary, cells: Sequence[Cell], ends: str) -> str:
 
 
 def _best_and_others(s: Summary, cells: Sequence[Cell], ends: str) -> str:
-    ranked = [cell for cell in cells if not cell["judged_by_image"]]
-    best = max(ranked, key=lambda c: (mean_of(c, USABLE_IN_SLOT), -mean_of(c, EXAM_TIME)))
+    best = best_of(cells)
     others = [cell for cell in cells if cell is not best]
     if len(cells) > MOST_LISTED:
         others = [min(others, key=lambda cell: mean_of(cell, USABLE_IN_SLOT))]
@@ -118,18 +117,6 @@ def _time(s: Summary, best: Cell) -> str:
     )
 
 
-def headlines(s: Summary) -> list[tuple[str, str]]:
-    """Each cell's share of exams that succeed, where the cells are few."""
-    cells = exams_of(s)
-    return [
-        (
-            f"{_whole(mean_of(cell, USABLE_IN_SLOT))}%",
-            f"usable in the slot: {short(name_of(cell, s))}",
-        )
-        for cell in (cells if len(cells) <= MOST_LISTED else ())
-    ]
-
-
 def sections(s: Summary) -> list[Section]:
     """The outcomes, the timelines, and each scan by itself; none with no exam."""
     if not (cells := exams_of(s)):
@@ -139,24 +126,38 @@ def sections(s: Summary) -> list[Section]:
         "over subjects, with any 95% intervals; a star marks a difference from the baseline."
     )
     drawn = [c for c in cells if c["values"] == cells[0]["values"] or not has_arms(s)][:_MOST_DRAWN]
-    panels = {
-        f"A {who} patient (subject {drawn[0]['exam'][who]['subject']})": [
-            (short(name_of(cell, s)), cell["exam"], cell["exam"][who]) for cell in drawn
-        ]
-        for who in PATIENTS
-    }
-    chosen = (
-        f"The patients at the median and at the 90th percentile of the weighted residual with "
-        f"{name_of(drawn[0], s)}, who move alike in every row."
-    ) + f" {len(drawn)} of the {len(cells):,} are drawn." * (len(drawn) < len(cells))
+    shown = timelines(s, {name_of(cell, s): cell for cell in drawn})
+    more = f" {len(drawn)} of the {len(cells):,} are drawn." * (len(drawn) < len(cells))
     found = [
         Section("Exams", text, table=outcomes(s), is_main=True),
-        Section("Timelines", chosen, Plot("timelines", partial(plot_timelines, panels))),
+        replace(shown, text=shown.text + more),
     ]
     if len(cells) <= _MOST_DETAILED:
         text = "Means over subjects. Residual and overhead are those of a scan's first try."
         found.append(Section("Each scan", text, table=each_scan(s)))
     return found
+
+
+def timelines(s: Summary, cells: Mapping[str, Cell]) -> Section:
+    """The exams of a typical and of a hard patient, with a row under each of these names."""
+    first = exams_of(s)[0]
+    panels = {
+        f"A {who} patient (subject {first['exam'][who]['subject']})": [
+            (short(name), cell["exam"], cell["exam"][who]) for name, cell in cells.items()
+        ]
+        for who in PATIENTS
+    }
+    text = (
+        "The patients at the median and at the 90th percentile of the weighted residual with "
+        f"{short(name_of(first, s))}, who move alike in every row."
+    )
+    return Section("Timelines", text, Plot("timelines", partial(plot_timelines, panels)))
+
+
+def best_of(cells: Sequence[Cell]) -> Cell:
+    """The exam that succeeds most often, and of those the quickest."""
+    ranked = [cell for cell in cells if not cell["judged_by_image"]]
+    return max(ranked, key=lambda c: (mean_of(c, USABLE_IN_SLOT), -mean_of(c, EXAM_TIME)))
 
 
 def brief(s: Summary) -> list[Section]:

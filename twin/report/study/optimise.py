@@ -9,84 +9,42 @@ from matplotlib.figure import Figure
 
 from motion_models.poses import Floats
 from twin.metrics.table import METRICS, OVERHEAD, RESIDUAL, number
-from twin.report.document import Column, Document, Phrase, Plot, Section, Summary, Table
-from twin.report.plots import BLUE, GREY, INK, ORANGE, RED, SKY, new_figure
-from twin.report.study import exams
+from twin.report import changes
+from twin.report.colours import BASELINE, CAUTION, DESIGN, FAINT, GOOD, INK, SERIES
+from twin.report.document import Column, Document, Plot, Section, Summary, Table
+from twin.report.plots import new_figure
+from twin.report.statistic import statistic_text, statistic_title, statistic_value
+from twin.report.study import exams, gallery, one_page
 from twin.report.study.plots import log_if_wide, mark_misfits, name_ticks
 from twin.report.study.sections import brief_metrics, metric_sections, small_print, study_document
-from twin.report.study.statistic import statistic_text, statistic_title, statistic_value
-from twin.report.words import clock, count, value_text
+from twin.report.study.settings import setting_name, setting_value
+from twin.report.words import clock, count, sentences, value_text
 from twin.results import CommandResult
-from twin.scenario.exam import scan_and_key
+from twin.studies.decision.changes import changes_from_baseline
 from twin.studies.optimise.halving import TIME
 from twin.studies.optimise.summary import BEST, START
 
-_NAMES = {
-    "navigator.placement": "Navigator",
-    "navigator.duration_ms": "Navigator duration",
-    "lead_time_ms": "Lead time",
-    "policy": "Policy",
-    "policy.threshold_mm": "Reacquisition threshold",
-    "policy.max_repeats": "Most repeats",
-}
-_ON_A_CONSOLE = _NAMES | {"lead_time_ms": "Lead time (feedback delay)"}
-_UNITS = {
-    "navigator.duration_ms": "ms",
-    "lead_time_ms": "ms",
-    "policy.threshold_mm": "mm",
-    "policy.max_repeats": "TRs",
-}
-_PLACEMENTS = {
-    "before-train": "before the train",
-    "after-train": "after the train",
-    "both": "before and after the train",
-}
-_POLICIES = {
-    "none": "no correction",
-    "update": "move the FOV, repeat nothing",
-    "reacquire": "repeat at once, leave the FOV",
-    "imoco": "move the FOV, repeat at once",
-    "either-or": "move the FOV or repeat",
-    "worst-first": "move the FOV, repeat the worst at the end",
-    "adaptive": "filter, repeat what matters most at the end",
-}
 _MARGIN = (
     "A design that keeps a limit only just, by less than a standard error, would often break it on "
     "other subjects. It is chosen only if no design keeps the limits by more. "
 )
 _DOTS = {
-    "no": ("breaks a limit", GREY),
-    "only just": ("keeps them only just", SKY),
-    "yes": ("keeps the limits", BLUE),
-    "": ("a design", BLUE),
+    "no": ("breaks a limit", FAINT),
+    "only just": ("keeps them only just", CAUTION),
+    "yes": ("keeps the limits", GOOD),
+    "": ("a design", SERIES[1]),
 }
 _SHOWN = 10
 _MEANS = f"{OVERHEAD}.mean", f"{RESIDUAL}.mean"
-
-
-def _setting(key: str, value: Any) -> str | Phrase:
-    """A value in a console's words. What a policy does is left out of the terminal."""
-    if value is None:
-        return "its own"
-    key, text = scan_and_key(key)[1], value_text(value)
-    if key == "policy" and text in _POLICIES:
-        return Phrase(f"{text}: {_POLICIES[text]}", text)
-    if key == "navigator.placement":
-        return _PLACEMENTS[text]
-    return f"{text} {_UNITS[key]}" if key in _UNITS else text
-
-
-def _name(key: str, names: dict[str, str]) -> str:
-    scan, own = scan_and_key(key)
-    return f"{names[own]} in {scan}" if scan and own in names else names.get(key, key)
 
 
 def _design(s: Summary) -> Table:
     """The chosen design in a console's words, beside the start."""
     rows = []
     for key, start in s["start"].items():
-        best = _setting(key, s["best"][key]) if key in s["best"] else "has no effect"
-        rows.append([_name(key, _ON_A_CONSOLE), best, _setting(key, start), key])
+        best = setting_value(key, s["best"][key]) if key in s["best"] else "has no effect"
+        name = setting_name(key) + " (feedback delay)" * (key == "lead_time_ms")
+        rows.append([name, best, setting_value(key, start), key])
     times = {arm["arm"]: clock(arm["longest_time_s"]) for arm in s["arms"]}
     rows.append(["Time with every repeat", times[BEST], times.get(START, ""), ""])
     return Table(rows, ["Setting", "Chosen", "Start", Column("Key", "hidden")])
@@ -95,18 +53,6 @@ def _design(s: Summary) -> Table:
 def document(result: CommandResult[Any]) -> Document:
     """The chosen design, its confirmation, and how the search went."""
     s, design = result.summary, _design(result.summary)
-    confirmed, objective = s["confirmed"], s["objective"]
-    headlines = [
-        (
-            statistic_value(name, found["best"]),
-            f"{statistic_text(name)}; start {statistic_value(name, found['start'])}",
-        )
-        for name, found in [
-            (objective, confirmed),
-            *((c["statistic"], c) for c in confirmed["limits"]),
-        ]
-    ]
-    headlines.append((f"{s['scans']:,}", f"scans, of {count(len(s['designs']), 'design')}"))
     front = (
         "Each dot is a design, by its means over the search's subjects, which differ from those "
         "over the fresh ones above. Small dots are estimated from the first few subjects, and may "
@@ -131,10 +77,43 @@ def document(result: CommandResult[Any]) -> Document:
     if s["settings"]:
         plot = Plot("settings", partial(_plot_settings, s))
         sections.append(Section("Which settings matter", matter, plot, table=_reverted(s)))
+    sections = gallery.with_images(sections, s, result.arrays)
     sections += [Section("How it was found", _method(s), table=_leaders(s)), *small_print(s)]
-    return study_document(
-        s, headlines, sections, [Section(table=design), *(exams.brief(s) or brief_metrics(s))]
-    )
+    brief = [Section(table=design), *(exams.brief(s) or brief_metrics(s))]
+    if "decision" not in s:
+        return study_document(
+            s, changes.headlines(changes_from_baseline(s["arms"][-1])), sections, brief
+        )
+    sheet = one_page.sheet(result, _advice(s))
+    return study_document(s, sheet.headlines, sections, brief, sheet.answer, sheet)
+
+
+def _advice(s: Summary) -> one_page.Advice:
+    decision, confirmed = s["decision"], s["confirmed"]
+    limits, is_other = confirmed["limits"], decision["today"] is not None
+    mends = is_other and not all(limit["start_met"] for limit in limits)
+    is_to_change = confirmed["meets_limits"] and bool(decision["gain_in"] or mends)
+    heading = "Change to the design that was found"
+    if not confirmed["meets_limits"]:
+        heading = "No design is confirmed to meet the limits"
+    elif s["start_problem"]:
+        heading, is_to_change = "Today's design cannot be played; this one can", True
+    elif not is_to_change:
+        heading = "No clear gain over today's design"
+    elif mends:
+        heading = "Change to this design, since today's breaks a limit"
+    tried = f"The search tried {count(len(s['designs']), 'design')}"
+    tried += " on other subjects." if confirmed["other_people"] else " on this same movement."
+    names = {"today": "the start", "proposal": "the best design"}
+    kept = [f"The limit {limit['limit']} is {_how_kept(limit)}." for limit in limits]
+    broken = [text for text, limit in zip(kept, limits, strict=True) if not limit["met"]]
+    return one_page.Advice(heading, is_to_change, names, broken, sentences(tried, *kept))
+
+
+def _how_kept(limit: Summary) -> str:
+    if not limit["met"]:
+        return "not kept"
+    return "kept with 95% confidence" if limit["sure"] else "kept, but only in these subjects"
 
 
 def _limit_sections(s: Summary) -> list[Section]:
@@ -187,8 +166,7 @@ def _leaders(s: Summary) -> Table:
         ]
         for design in designs
     ]
-    header = [_name(key, _NAMES) for key in keys]
-    header += list(map(statistic_title, names))
+    header = [*map(setting_name, keys), *map(statistic_title, names)]
     return Table(rows, [*header, "Subjects", "Limits kept" if s["limits"] else ""])
 
 
@@ -212,7 +190,7 @@ def _reverted(s: Summary) -> Table | None:
         if back["estimates"]:
             change = back["estimates"][objective] - best
             effect = number(change, "+") + (f" ({change / best:+.0%})" if best > 0 else "")
-        start = str(_setting(key, s["start"][key]))
+        start = str(setting_value(key, s["start"][key]))
         if not back["is_candidate"]:
             start += " (outside the search)"
         rows.append((sign * change, [key, start, effect, _kept(s, back)]))
@@ -247,9 +225,9 @@ def _plot_front(s: Summary) -> Figure:
     axes.plot(*front.T, "--", color=INK, lw=1, label="Pareto front")
     if start := s["search"]["start"]:
         axes.plot(
-            *(start[name] for name in _MEANS), "D", color=ORANGE, ms=8, mec="white", label="start"
+            *(start[name] for name in _MEANS), "D", color=BASELINE, ms=8, mec="white", label="start"
         )
-    axes.plot(*points[0], "*", color=RED, ms=17, mec="white", label="chosen")
+    axes.plot(*points[0], "*", color=DESIGN, ms=17, mec="white", label="chosen")
     axes.set(xlabel=METRICS[OVERHEAD].title, ylabel=METRICS[RESIDUAL].title)
     log_if_wide(axes, "y", points[:, 1])
     figure.legend(loc="outside right upper")
@@ -270,12 +248,12 @@ def _plot_settings(s: Summary) -> Figure:
         y = np.array([point["estimates"].get(objective, np.nan) for point in curve])
         every += y.tolist()
         if is_numeric:
-            axes.plot(x, y, color=GREY, lw=1)
+            axes.plot(x, y, color=FAINT, lw=1)
         legend |= _scatter_designs(axes, s, curve, x, y)
         if len(lost := x[np.isnan(y)]):
             legend["cannot be played"] = mark_misfits(axes, lost, INK)
         place = values.index(s["best"][key])
-        legend["chosen"] = axes.plot(x[place], y[place], "*", color=RED, ms=14, mec="white")[0]
+        legend["chosen"] = axes.plot(x[place], y[place], "*", color=DESIGN, ms=14, mec="white")[0]
         axes.set(xlabel=key)
         if not is_numeric:
             name_ticks(axes.xaxis, values)

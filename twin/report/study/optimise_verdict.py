@@ -7,9 +7,9 @@ import numpy as np
 
 from twin.metrics.table import EXAM_TIME, EXPECTED_TIME, METRICS, OVERHEAD
 from twin.report.document import Summary
+from twin.report.statistic import statistic_text, statistic_value
 from twin.report.study import surrogate_check, warnings
 from twin.report.study.cells import population
-from twin.report.study.statistic import statistic_text, statistic_value
 from twin.report.words import clock, count, listed, sentences, value_text
 from twin.studies.optimise.choice import NEARLY
 from twin.studies.optimise.halving import TIME

@@ -1,7 +1,7 @@
 """The plots of studies: a comparison's arms, curves over one key, and heat maps over two."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,21 @@ from twin.metrics.table import (
     USABLE_IN_SLOT,
     number,
 )
+from twin.report.colours import (
+    BAD,
+    BASELINE,
+    CAUTION,
+    DESIGN,
+    FAINT,
+    GOOD,
+    INK,
+    REGISTRATION,
+    SERIES,
+)
 from twin.report.document import Summary
-from twin.report.plots import BLUE, COLOURS, GREY, INK, ORANGE, RED, logarithmic, new_figure
+from twin.report.plots import logarithmic, new_figure, series_colour
 from twin.report.study.cells import Cell, by_sequence, has_arms, mean_of, name_of, point_of
-from twin.report.words import needed_ms, room_ms, value_text
+from twin.report.words import needed_ms, room_ms, short, value_text
 from twin.studies.study import cells_of
 from twin.studies.tables import MISFIT
 
@@ -46,11 +57,6 @@ def column(cells: Sequence[Cell], metric: str, statistic: str = "mean") -> Float
     """One statistic of each cell, with NaN where there is none."""
     values = [cell["figures"].get(metric, {}).get(statistic) for cell in cells]
     return np.array(values, dtype=np.float64) * (100 if metric == AT_CAP else 1)
-
-
-def short(name: str) -> str:
-    """A name that leaves room for the plot."""
-    return name if len(name) <= 48 else f"{name[:22]}…{name[-25:]}"
 
 
 def _is_wide(values: Floats) -> bool:
@@ -104,8 +110,8 @@ def plot_break_even(s: Summary) -> Figure:
 
 def _scatter(axes: Axes, s: Summary, cells: list[Cell], across: str) -> tuple[list[Any], list[str]]:
     """Means with their intervals, and the legend's entries."""
-    axes.plot(column(cells, across), column(cells, RESIDUAL), ".", color=GREY)
-    styles, legend = _by_arm_and_point(cells) or _each_its_own(s, cells)
+    axes.plot(column(cells, across), column(cells, RESIDUAL), ".", color=FAINT)
+    styles, legend = _by_arm_and_point(s, cells) or _each_its_own(s, cells)
     # Arms that lie on one another are nested, the first one largest, so that each shows.
     named = [cell for cell, _, _ in styles]
     places = np.c_[
@@ -125,26 +131,35 @@ def _scatter(axes: Axes, s: Summary, cells: list[Cell], across: str) -> tuple[li
     return handles, [short(name) for name, _, _ in legend]
 
 
-def _by_arm_and_point(cells: list[Cell]) -> Styles | None:
+def _group_colours(s: Summary, count: int) -> list[str]:
+    """The colours of arms, whose first is the baseline, or of `size`'s rules, its own first."""
+    if count == 1 or s["command"] == "size":
+        return [DESIGN, *map(series_colour, range(count - 1))]
+    return [BASELINE, *([DESIGN] if count == 2 else map(series_colour, range(count - 1)))]
+
+
+def _by_arm_and_point(s: Summary, cells: list[Cell]) -> Styles | None:
     """In a sweep of several arms: a colour for each arm, and a shape for each point."""
     arms = list(dict.fromkeys(cell["arm"] for cell in cells))
     points = list(dict.fromkeys(map(point_of, cells)))
-    if not (1 < len(arms) <= len(COLOURS) and 1 < len(points) <= len(_MARKERS)):
+    if not (1 < len(arms) <= len(SERIES) + 1 and 1 < len(points) <= len(_MARKERS)):
         return None
-    colours = dict(zip(arms, COLOURS, strict=False))
+    colours = dict(zip(arms, _group_colours(s, len(arms)), strict=True))
     markers = dict(zip(points, _MARKERS, strict=False))
     styles = [(cell, colours[cell["arm"]], markers[point_of(cell)]) for cell in cells]
     legend = [(arm, colour, "s") for arm, colour in colours.items()]
-    return styles, legend + [(point, GREY, marker) for point, marker in markers.items()]
+    return styles, legend + [(point, INK, marker) for point, marker in markers.items()]
 
 
 def _each_its_own(s: Summary, cells: list[Cell]) -> Styles:
     """With too many cells to name, only the front is named."""
     named = cells if len(cells) <= _MOST_NAMED else [c for c in cells if c["on_pareto_front"]]
-    styles = [
-        (cell, COLOURS[n % len(COLOURS)], _MARKERS[n // len(COLOURS)])
-        for n, cell in enumerate(named[:: -(-len(named) // _MOST_NAMED) or 1])
-    ]
+    proposal, styles = s.get("decision", {}).get("proposal"), []
+    for n, cell in enumerate(named[:: -(-len(named) // _MOST_NAMED) or 1]):
+        colour = BASELINE if cell["is_baseline"] else series_colour(n)
+        styles.append(
+            (cell, DESIGN if cell["arm"] == proposal else colour, _MARKERS[n % len(_MARKERS)])
+        )
     return styles, [(name_of(cell, s), colour, marker) for cell, colour, marker in styles]
 
 
@@ -152,9 +167,10 @@ def plot_differences(s: Summary) -> Figure:
     """Each arm's paired difference from the first."""
     cells = [cell for cell in cells_of(s) if not cell["is_baseline"]]
     figure, panels = _rows_of(cells, s)
-    for axes, name in zip(panels, (RESIDUAL, OVERHEAD), strict=True):
+    for axes, name, worse in zip(panels, (RESIDUAL, OVERHEAD), (BAD, CAUTION), strict=True):
         rows = np.arange(len(cells))
-        colours = [BLUE if differs == 1 else GREY for differs in column(cells, name, "differs")]
+        colours = np.where(column(cells, name, "difference") < 0, GOOD, worse)
+        colours[column(cells, name, "differs") != 1] = FAINT
         low, high = (column(cells, name, f"difference_{end}") for end in ("low", "high"))
         axes.axvline(0, color=INK, lw=0.8)
         axes.hlines(rows, low, high, colors=colours, lw=2)
@@ -167,7 +183,7 @@ def plot_spread(s: Summary) -> Figure:
     """Each subject, with the median, the mean and the 95th percentile over them."""
     cells = cells_of(s)
     figure, panels = _rows_of(cells, s, 0.45)
-    marks = {"median": ("|", INK), "mean": ("o", BLUE), "p95": (">", ORANGE)}
+    marks = {"median": ("|", INK), "mean": ("o", INK), "p95": (">", INK)}
     for axes, name in zip(panels, (RESIDUAL, OVERHEAD), strict=True):
         rows, every = np.arange(len(cells)), column(cells, name)
         for row, cell in enumerate(cells):
@@ -176,7 +192,7 @@ def plot_spread(s: Summary) -> Figure:
             heights = row + np.linspace(-0.3, 0.3, len(values))
             label = None if row else "a subject"
             size = 7 if len(values) < 60 else 4
-            axes.plot(values, heights, ".", color=GREY, ms=size, mew=0, label=label)
+            axes.plot(values, heights, ".", color=SERIES[1], ms=size, mew=0, label=label)
             every = np.append(every, values)
         for statistic, (marker, colour) in marks.items():
             label = "95th percentile" if statistic == "p95" else statistic
@@ -188,6 +204,28 @@ def plot_spread(s: Summary) -> Figure:
         if name == RESIDUAL:
             log_if_wide(axes, "x", every)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    return figure
+
+
+def plot_subjects(
+    by_subject: Mapping[str, Mapping[str, Sequence[float | None]]], labels: Mapping[str, str]
+) -> Figure:
+    """Each subject's residual and time, under `today` and the `proposal`, in order of the first."""
+    figure, first = new_figure(4.4), next(iter(by_subject.values()))
+    order = np.argsort(np.array(next(iter(first.values())), float))
+    places = 1 + np.arange(len(order))
+    for axes, name in zip(figure.subplots(1, len(first), squeeze=False)[0], first, strict=True):
+        values = np.array([own[name] for own in by_subject.values()], float)[:, order]
+        values /= 1 if name == RESIDUAL else 60
+        axes.vlines(places, values[0], values[-1], color=FAINT, lw=1)
+        for side, row in zip(by_subject, values, strict=True):
+            colour, size = (BASELINE, 1.4) if side == "today" else (DESIGN, 1)
+            size *= 5 if len(order) < 60 else 3
+            axes.plot(places, row, "o", color=colour, ms=size, mew=0, label=short(labels[side]))
+        title = METRICS[name].title if name == RESIDUAL else f"{METRICS[name].label}, min"
+        axes.set(title=title, xlabel="Patients, from calm to restless", xticks=[])
+        axes.set_ylim(0, 1.05 * max(np.nanmax(values), 0.01))
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure
 
 
@@ -231,14 +269,14 @@ def plot_curves(s: Summary) -> Figure:
     is_numeric = all(type(value) in (int, float) for value in values)
     places = np.array(values if is_numeric else range(len(values)), dtype=np.float64)
     order, groups = np.argsort(places), slices(s, 1)
-    handles: list[Any] = []
+    colours, handles = _group_colours(s, len(groups)), list[Any]()
     for name, axes in panels.items():
         handles = []
         every = column([points[place] for points in groups.values() for place in order], name)
         heights = _on_axis(every, name == RESIDUAL).reshape(len(groups), -1)
         for n, points in enumerate(groups.values()):
             x, points = places[order], [points[place] for place in order]
-            colour, line = COLOURS[n % len(COLOURS)], _LINES[n % len(_LINES)] if is_numeric else ""
+            colour, line = colours[n], _LINES[n % len(_LINES)] if is_numeric else ""
             low, high = column(points, name, "mean_low"), column(points, name, "mean_high")
             if is_numeric:  # Dots that coincide are nested, the first arm's largest.
                 above = np.count_nonzero(np.abs(heights[n + 1 :] - heights[n]) < _TOUCHING, axis=0)
@@ -274,11 +312,11 @@ def _lead_time_marks(
 ) -> dict[str, tuple[float, str, str]]:
     """By label: the need, another lead time where that differs, and the largest that fits."""
     need_ms, longest_ms = s["lead_time_ms"], s["max_lead_time_ms"]
-    marks = {f"on time: {needed_ms(need_ms)}": (need_ms, INK, "-")}
+    marks = {f"on time: {needed_ms(need_ms)}": (need_ms, GOOD, "-")}
     if other_ms is not None and needed_ms(other_ms) != needed_ms(need_ms):
-        marks[f"{name}: {needed_ms(other_ms)}"] = other_ms, RED, ":"
+        marks[f"{name}: {needed_ms(other_ms)}"] = other_ms, DESIGN, ":"
     if longest_ms is not None:
-        marks[f"largest that fits: {room_ms(longest_ms)}"] = longest_ms, GREY, "--"
+        marks[f"largest that fits: {room_ms(longest_ms)}"] = longest_ms, INK, "--"
     return marks
 
 
@@ -300,7 +338,9 @@ def plot_latencies(s: Summary) -> Figure:
     """How long results take, and where the lead time lies among them."""
     figure = new_figure(3.0)
     axes, histogram = figure.subplots(), s["latency_histogram"]
-    axes.stairs(histogram["percent"], histogram["edges_ms"], fill=True, color=BLUE, alpha=0.6)
+    axes.stairs(
+        histogram["percent"], histogram["edges_ms"], fill=True, color=REGISTRATION, alpha=0.5
+    )
     edges_ms = histogram["edges_ms"]
     marks = _lead_time_marks(s, "its bound", s["lead_time_bound_ms"])
     if s["leads_with"] == "least-residual":

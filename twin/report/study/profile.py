@@ -8,11 +8,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from twin.metrics.table import METRICS, millimetres, number
-from twin.report.document import Document, Plot, Section, Summary, Table
-from twin.report.plots import GREY, new_figure
+from twin.report.colours import BAD, FAINT
+from twin.report.document import Document, Headline, Plot, Section, Summary, Table
+from twin.report.plots import new_figure
 from twin.report.small_print import assumptions_and_scenario, rests_on
 from twin.report.study.plots import log_if_wide, space_rows
-from twin.report.words import sentences, value_text
+from twin.report.words import rounded_percent, sentences, value_text
 from twin.results import CommandResult
 from twin.scenario.yaml_loader import dump_yaml
 from twin.studies.profile.study import LATENCY_LOG, SURROGATE
@@ -89,9 +90,23 @@ def _link_rows(s: Summary) -> list[tuple[str, str]]:
     return rows
 
 
+def _at_1_mm(s: Summary) -> Summary:
+    return next(row for row in s["sizes"] if row["size_mm"] == 1)  # type: ignore[no-any-return]
+
+
+def _headlines(s: Summary) -> list[Headline]:
+    usual = _at_1_mm(s)
+    error_mm, failed = usual["error_median_mm"], usual["failed_percent"]
+    share = f", which is {rounded_percent(error_mm)} of it" if error_mm else ""
+    return [
+        Headline(millimetres(error_mm), f"median error at 1 mm of motion{share}"),
+        Headline(f"{number(usual['latency_median_ms'])} ms", "median latency here"),
+        Headline(f"{failed:.3g}%", "fail at 1 mm", BAD if failed else FAINT),
+    ]
+
+
 def _verdict(s: Summary) -> str:
-    usual = next(row for row in s["sizes"] if row["size_mm"] == 1)
-    capture_mm = s["stand_in"].get("capture_mm")
+    usual, capture_mm = _at_1_mm(s), s["stand_in"].get("capture_mm")
     reach = f"It mostly fails beyond about {capture_mm:.2g} mm." if capture_mm else ""
     is_mended = "link" in s and s["link"]["calibration"]["mend"]
     method = "the server, once its settings are corrected," if is_mended else s["method"]
@@ -127,7 +142,7 @@ def _plot(s: Summary) -> Figure:
         axes.set(title=title, xlabel="Motion score, mm")
         log_if_wide(axes, "x", sizes_mm)
         if title == "Gain":
-            axes.axhline(1, color=GREY, lw=0.8, zorder=0)
+            axes.axhline(1, color=FAINT, lw=0.8, zorder=0)
         elif "failed_percent" in curves:
             axes.set_ylim(-3, 103)
         else:  # With room above for the legend.
@@ -168,6 +183,7 @@ def document(result: CommandResult[Any]) -> Document:
         label=f"Profile of {s['method']}: {s['navigators']:,} navigators",
         verdict=_verdict(s),
         warnings=_link_warnings(s),
+        headlines=_headlines(s),
         sections=sections + assumptions_and_scenario(s),
         brief=[
             Section(

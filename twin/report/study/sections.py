@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from twin.report.document import Document, Section, Summary, Table
+from twin.report.document import Document, Headline, Section, Sheet, Summary, Table
 from twin.report.small_print import assumptions_and_scenario, rests_on
 from twin.report.study import plots, tables
 from twin.report.study.cells import name_of, population
@@ -16,21 +16,25 @@ _STAR = f"A star marks an interval that excludes zero, if {MIN_SUBJECTS} or more
 
 def study_document(
     s: Summary,
-    headlines: Sequence[tuple[str, str]],
+    headlines: Sequence[Headline],
     sections: Sequence[Section],
     brief: Sequence[Section],
+    answer: str = "",
+    sheet: Sheet | None = None,
 ) -> Document:
     """A study's document, with the verdict and the warnings that its summary holds."""
     return Document(
         title=f"twin {s['command']}: {Path(s['name']).name}",
         subtitle=s["description"],
         label=f"Study: {s['command']}, {count(s['scans'], 'scan')} over {population(s)}",
+        answer=answer,
         verdict=s["verdict"],
         warnings=s["warnings"],
         headlines=headlines,
         sections=sections,
         brief=brief,
         notes=[rests_on(s["assumptions"])],
+        sheet=sheet,
     )
 
 

@@ -9,9 +9,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from twin.metrics.table import number
+from twin.report.colours import BAD, DESIGN, GOOD, INK, SERIES
 from twin.report.document import (
     Column,
     Document,
+    Headline,
     Phrase,
     Plot,
     Section,
@@ -19,17 +21,18 @@ from twin.report.document import (
     Table,
     ValueWithInterval,
 )
-from twin.report.plots import BLUE, COLOURS, INK, ORANGE, new_figure
+from twin.report.plots import new_figure
+from twin.report.statistic import statistic_text, statistic_title, statistic_value
 from twin.report.study import exams, surrogate_check, warnings
 from twin.report.study.cells import has_arms, population
-from twin.report.study.plots import log_if_wide, short
+from twin.report.study.plots import log_if_wide
 from twin.report.study.sections import metric_sections, small_print, study_document
-from twin.report.study.statistic import statistic_text, statistic_title, statistic_value
-from twin.report.words import count, sentences, value_text
+from twin.report.words import count, sentences, short, value_text
 from twin.results import CommandResult
 from twin.scenario.exam import scan_and_key
+from twin.studies.statistics import ROUNDING
 
-_IN_PLOT, _IN_TERMINAL, _WORTH, _MOST_PLOTS = 15, 8, 4, 6
+_IN_PLOT, _IN_TERMINAL, _WORTH, _MOST_PLOTS, _HEADLINES = 15, 8, 4, 6, 2
 _HOW_TO_MEASURE = {
     "registration.latency": "Log the latencies on the scanner, and use `latency: {kind: log}`.",
     "registration": "Measure the method with `twin profile`.",
@@ -79,11 +82,12 @@ def _largest(s: Summary) -> str:
         statistic_value(metric, first[k]) for k in ("at_low", "nominal", "at_high")
     )
     is_clear = first["differs"] or any(first["ends_differ"])
+    percents = f", so those are {_percents(first)}" if _percents(first) else ""
     doubt = "" if is_clear else ", which may be chance"
     return (
         f"Over {population(s)}, {first['key']} matters most of the {len(s['factors'])} varied: "
         f"from {_range(first)}, the {statistic_text(metric)}{_in_arm(s, first['arm'])} goes from "
-        f"{low} to {high}{doubt}. As the scenario stands it is {nominal}."
+        f"{low} to {high}{doubt}. As the scenario stands it is {nominal}{percents}."
     )
 
 
@@ -156,15 +160,6 @@ def document(result: CommandResult[Any]) -> Document:
     """What each value does alone, what all do together, and which are worth measuring."""
     s, factors = result.summary, _factors(result.summary)
     metric, sections = s["metric"], []
-    headlines = [
-        (statistic_value(metric, s["values"][arm]), statistic_text(metric) + _in_arm(s, arm))
-        for arm in s["ranking"][:3]
-    ]
-    if s["ranking_holds"] is not None:
-        headlines.append(
-            ("holds" if s["ranking_holds"] else "overturned", "the ranking of the arms")
-        )
-    headlines.append((f"{s['scans']:,}", f"scans, for {count(len(s['factors']), 'value')}"))
     text = (
         "Each bar is the change when one value goes to an end of its range, and the rest stay. A "
         "pale bar may be chance; more subjects would tell."
@@ -197,7 +192,31 @@ def document(result: CommandResult[Any]) -> Document:
     sections += [*exams.sections(s), *metric_sections(s), *small_print(s), _worth_measuring(s)]
     largest = replace(factors, rows=factors.rows[:_IN_TERMINAL])
     brief = [Section(statistic_title(metric), table=largest)] if factors.rows else []
-    return study_document(s, headlines, sections, brief)
+    return study_document(s, _headlines(s), sections, brief)
+
+
+def _headlines(s: Summary) -> list[Headline]:
+    """Whether the ranking holds, and how far the leading values move the answer."""
+    metric, found = s["metric"], []
+    if (holds := s["ranking_holds"]) is not None:
+        value, colour = ("Holds", GOOD) if holds else ("Overturned", BAD)
+        found.append(Headline(value, "the ranking of the arms", colour))
+    for factor in _moving(s)[:_HEADLINES]:
+        ends = " to ".join(statistic_value(metric, factor[end]) for end in ("at_low", "at_high"))
+        name = f"with {short(factor['key'])} from {_range(factor)}"
+        percents = _percents(factor)
+        found.append(Headline(percents, f"{name}: {ends}") if percents else Headline(ends, name))
+    arm = _moving(s)[0]["arm"] if _moving(s) else s["ranking"][0]
+    stands = f"{statistic_text(metric)}{_in_arm(s, arm)}, as it stands"
+    return [*found, Headline(statistic_value(metric, s["values"][arm]), stands, DESIGN)]
+
+
+def _percents(factor: Summary) -> str:
+    """The changes at both ends of a range, as shares of the value as it stands; if there is one."""
+    low, nominal, high = (factor[key] for key in ("at_low", "nominal", "at_high"))
+    if low is None or high is None or not nominal or nominal < ROUNDING:
+        return ""
+    return f"{low / nominal - 1:+z.0%} to {high / nominal - 1:+z.0%}"
 
 
 def _method(s: Summary) -> list[str]:
@@ -266,7 +285,10 @@ def _plot_tornado(s: Summary, arm: str) -> Figure:
     )
     changes, rows = values - values[:, [1]], np.arange(len(factors))
     handles = []
-    for end, shift, colour, label in ((0, -0.19, BLUE, "low end"), (2, 0.19, ORANGE, "high end")):
+    for end, shift, colour, label in (
+        (0, -0.19, SERIES[1], "low end"),
+        (2, 0.19, SERIES[0], "high end"),
+    ):
         shades = [(colour, 1 if f["arms"][arm]["ends_differ"][end // 2] else 0.3) for f in factors]
         axes.barh(rows + shift, changes[:, end], 0.38, color=shades)
         handles.append(Patch(color=colour, label=label))
@@ -295,8 +317,8 @@ def _plot_joint(s: Summary) -> Figure:
     values = np.array([s["joint"]["values"][arm] for arm in s["ranking"]], float)
     for n, arm in enumerate(s["ranking"]):
         rows = n + np.linspace(-0.25, 0.25, values.shape[1])
-        axes.plot(values[n], rows, "o", color=COLOURS[n % len(COLOURS)], ms=4, alpha=0.7)
-        axes.plot(np.array(s["values"][arm], float), n, "D", color=INK, mec="white", ms=8)
+        axes.plot(values[n], rows, "o", color=SERIES[1], ms=4, alpha=0.7)
+        axes.plot(np.array(s["values"][arm], float), n, "D", color=DESIGN, mec="white", ms=8)
     names = map(short, s["ranking"]) if has_arms(s) else [""]
     axes.set_yticks(range(len(values)), list(names))
     axes.set(ylim=(len(values) - 0.5, -0.5), xlabel=statistic_title(s["metric"]))

@@ -6,19 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from twin.report.document import Document, Plot, Section, Summary, Table
-from twin.report.study import plots
+from twin.report.colours import BAD, DESIGN
+from twin.report.document import Document, Headline, Plot, Section, Summary, Table
+from twin.report.study import one_page, plots
 from twin.report.study.cells import population
 from twin.report.study.sections import curves_text, metric_sections, small_print, study_document
-from twin.report.study.size_verdict import assumed_text
-from twin.report.words import needed_ms, percent, room_ms
+from twin.report.study.size_verdict import NEAR_NULL, assumed_text, bound_text, fit_text
+from twin.report.words import latency_text, needed_ms, percent, room_ms
 from twin.results import CommandResult
 
 
 def document(result: CommandResult[Any]) -> Document:
     """The lead times, and how they were found. Results of formats 1 and 2 have only a verdict."""
     s = result.summary
-    whole = study_document(s, _headlines(s), _sections(s) + small_print(s), brief=[])
+    to_set, *others = _lead_times(s)
+    whole = study_document(s, [to_set, *others], _sections(s) + small_print(s), brief=[])
+    if "decision" in s:
+        sheet = one_page.sheet(result, _advice(s))
+        headlines = [to_set, *sheet.headlines[:2], *others[:2]]
+        whole = replace(whole, answer=sheet.answer, headlines=headlines, sheet=sheet)
     notes = [f"{assumed_text(s)} The report lists the model's other assumptions."]
     return replace(
         whole,
@@ -27,27 +33,48 @@ def document(result: CommandResult[Any]) -> Document:
     )
 
 
-def _headlines(s: Summary) -> list[tuple[str, str]]:
-    longest, least = s["max_lead_time_ms"], s["least_residual_lead_time_ms"]
-    needed, bound = needed_ms(s["lead_time_ms"]), needed_ms(s["lead_time_bound_ms"])
-    on_time = [(needed, f"keeps {percent(s['on_time'])} of {s['per']}s on time")]
-    if bound != needed:
-        on_time.append((bound, f"its {percent(s['bound_confidence'])} bound"))
-    fits = room_ms(longest), "the largest that fits"
+def _advice(s: Summary) -> one_page.Advice:
+    decision, goal = s["decision"], f"{percent(s['on_time'])} of {s['per']}s on time"
+    leads_ms = decision["settings"].get("lead_time_ms", {})
+    today, proposal = (room_ms(leads_ms.get(side)) for side in ("today", "proposal"))
+    names = {"today": today, "proposal": f"a lead time of {proposal}"}
+    need, is_to_change, cautions = needed_ms(s["lead_time_ms"]), bool(decision["gain_in"]), []
     if s["leads_with"] == "least-residual":
-        return [(needed_ms(least), "the lead time to set"), *on_time, fits]
+        heading = f"Set the lead time to {proposal}"
+        if not is_to_change:
+            heading = f"No clear gain over a lead time of {today}" if decision["today"] else heading
+        note = f"Keeping {goal} takes {need}. The lead time was chosen on these subjects."
+    else:
+        heading, note = f"Keeping {goal} takes {need}", bound_text(s)
+        is_to_change = s["fits"] and decision["today"] is not None
+        if not s["fits"]:
+            heading += ", which does not fit"
+        if not s["fits"] or s["inserted_at_bound_ms"]:
+            cautions.append(fit_text(s))
+        if not s["plays_lead_time"]:
+            cautions.append("The navigator plays after the train, so the lead time moves nothing.")
+    return one_page.Advice(
+        heading, is_to_change, names, cautions + [NEAR_NULL] * s["near_fat_null"], note
+    )
+
+
+def _lead_times(s: Summary) -> list[Headline]:
+    """The answer, the largest lead time that fits, and the other candidates."""
+    longest, least = s["max_lead_time_ms"], needed_ms(s["least_residual_lead_time_ms"])
+    needed, bound = needed_ms(s["lead_time_ms"]), needed_ms(s["lead_time_bound_ms"])
+    on_time = Headline(needed, f"keeps {percent(s['on_time'])} of {s['per']}s on time")
+    fits = Headline(room_ms(longest), "is the largest that fits")
+    if s["leads_with"] == "least-residual":
+        return [Headline(least, "is the lead time to set", DESIGN), on_time, fits]
+    found = [replace(on_time, colour=DESIGN if s["fits"] else BAD)]
+    found += [Headline(bound, f"is its {percent(s['bound_confidence'])} bound")] * (bound != needed)
     has_choice = len(s["vary"]["lead_time_ms"]) > 1 and s["late"] != "wait"
-    return [*on_time, fits, *[(needed_ms(least), "leaves the least motion")] * has_choice]
+    return [*found, fits, *[Headline(least, "leaves the least motion")] * has_choice]
 
 
 def _sections(s: Summary) -> list[Section]:
-    latency = ", ".join(
-        f"{key} {value:.4g}" if isinstance(value, float) and value < 1000 else f"{key} {value}"
-        for key, value in s["latency"].items()
-        if value is not None
-    )
     rows = [
-        ("Latency", latency),
+        ("Latency", latency_text(s["latency"])),
         ("Reconstruction, added to it", needed_ms(s["recon_ms"])),
         ("Trains with a deadline in a scan, repeats included", f"{s['trains_per_scan']:.1f}"),
         (f"On-time lead time, by {s['basis']}", needed_ms(s["lead_time_ms"])),

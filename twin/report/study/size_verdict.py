@@ -11,15 +11,16 @@ from twin.report.study.cells import trade_off
 from twin.report.words import count, needed_ms, percent, room_ms, sentences
 from twin.studies.statistics import MIN_SUBJECTS
 
+NEAR_NULL = "But the fat navigator then plays near fat's null, with little signal."
+
 
 def conclusions(s: Summary) -> dict[str, Any]:
     """The `answer`: the lead time, how sure it is, and whether it fits.
 
     The verdict adds what that assumes, which the document shows apart.
     """
-    null = "But the fat navigator then plays near fat's null, with little signal."
-    null *= s["near_fat_null"]
-    on_time = sentences(_need(s), _cost(s), _bound(s), _fit(s), cost_in_slices(s["slices"]))
+    null = NEAR_NULL * s["near_fat_null"]
+    on_time = sentences(_need(s), _cost(s), bound_text(s), fit_text(s), cost_in_slices(s["slices"]))
     if s["leads_with"] == "least-residual":
         answer = sentences(_advice(s), null, on_time)
     else:
@@ -76,7 +77,8 @@ def _cost(s: Summary) -> str:
     return f"{text}."
 
 
-def _bound(s: Summary) -> str:
+def bound_text(s: Summary) -> str:
+    """How sure the on-time lead time is."""
     sure, bound = f"{percent(s['bound_confidence'])} confidence", s["lead_time_bound_ms"]
     if s["basis"] == "closed form":
         if needed_ms(bound) == needed_ms(s["lead_time_ms"]):
@@ -96,7 +98,8 @@ def _bound(s: Summary) -> str:
     )
 
 
-def _fit(s: Summary) -> str:
+def fit_text(s: Summary) -> str:
+    """Whether the sequence has room for the on-time lead time."""
     longest, bound = s["max_lead_time_ms"], s["lead_time_bound_ms"]
     ti = "later TI" if s["placement"] == "between-trains" else "TI"
     grows = f"every {f'{ti} and ' * s['stretches_ti']}TR would grow by"

@@ -21,15 +21,14 @@ from twin.report.study import exams, surrogate_check, warnings
 from twin.report.study.cells import (
     Cell,
     by_sequence,
-    has_arms,
     mean_of,
     name_of,
     names_of,
-    point_of,
     population,
+    telling_name,
     trade_off,
 )
-from twin.report.words import MOST_LISTED, clock, count, listed, sentences
+from twin.report.words import MOST_LISTED, clock, count, listed, phase_text, sentences
 from twin.studies.statistics import MIN_SUBJECTS
 from twin.studies.study import cells_of
 
@@ -105,21 +104,15 @@ def _verdict(s: Summary, scanned: list[Cell]) -> str:
 
 def _best_point(s: Summary, cells: list[Cell], best: Cell, ties: list[Cell]) -> str:
     worst = max(cells, key=lambda cell: mean_of(cell, RESIDUAL))
-    if not _telling(s, best):
+    if not telling_name(best, s):
         return (
             f"the points cannot be told apart in weighted residual. They leave from {_cost(best)} "
             f"to {_cost(worst)}."
         )
-    text = f"{_telling(s, best)} leaves the least weighted residual: {_cost(best)}."
+    text = f"{telling_name(best, s)} leaves the least weighted residual: {_cost(best)}."
     if ties:
         text += f" {count(len(ties), 'other point')} cannot be told apart from it in residual."
-    return f"{text} The most is {_cost(worst)}, at {_telling(s, worst)}.{_within_noise(s)}"
-
-
-def _telling(s: Summary, cell: Cell) -> str:
-    """A point's name, without the keys whose effect is within the noise."""
-    is_named = has_arms(s) or point_of(cell, s["within_noise"])
-    return name_of(cell, s, s["within_noise"]) if is_named else ""
+    return f"{text} The most is {_cost(worst)}, at {telling_name(worst, s)}.{_within_noise(s)}"
 
 
 def _within_noise(s: Summary) -> str:
@@ -164,8 +157,8 @@ def _arms_at_each_point(s: Summary, cells: list[Cell]) -> str:
 def _extremes(s: Summary, cells: list[Cell], best: Cell) -> str:
     worst = max(cells, key=lambda cell: mean_of(cell, RESIDUAL))
     return (
-        f"The least of all is {_cost(best)}, for {_telling(s, best)}, and the most {_cost(worst)}, "
-        f"for {_telling(s, worst)}.{_within_noise(s)}"
+        f"The least of all is {_cost(best)}, for {telling_name(best, s)}, and the most "
+        f"{_cost(worst)}, for {telling_name(worst, s)}.{_within_noise(s)}"
     )
 
 
@@ -202,12 +195,8 @@ def _field_verdict(s: Summary, scanned: list[Cell]) -> str:
     if not cells:
         return ""
     best = min(cells, key=lambda cell: mean_of(cell, RESIDUAL))
-    error = METRICS[PHASE_ERROR].text(mean_of(best, PHASE_ERROR))
-    longest = " at the longest TE" * (f"{PHASE_ERROR}.1" in best["figures"])
-    return (
-        f" With {name_of(best, s)}, changes of B0 leave a phase error of {error}{longest}, which "
-        "outweighs the residual. No FOV update removes it."
-    )
+    has_echoes = f"{PHASE_ERROR}.1" in best["figures"]
+    return f" With {name_of(best, s)}, {phase_text(mean_of(best, PHASE_ERROR), has_echoes)}"
 
 
 def _rescan_verdict(s: Summary, scanned: list[Cell]) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from motion_models.file import NOISE_NOTE
 from motion_models.scores import RADIUS_MM
-from twin.metrics.table import METRICS
+from twin.metrics.table import METRICS, millimetres
 from twin.report.document import Document, Section, Summary, Table
 from twin.report.words import count
 from twin.results import CommandResult
@@ -52,8 +52,6 @@ def _of_file(s: Summary) -> Document:
         ],
         ("From the start", "Positive is", "Least", "Most"),
     )
-    percent = s["steps_in_5_s_over_1_mm_percent"]
-    large = "" if percent is None else f"{percent:.1f}% of the steps in 5 s are over 1 mm."
     warnings = []
     if noise_mm := s["tracker_noise_mm"]:
         warnings.append(
@@ -62,10 +60,22 @@ def _of_file(s: Summary) -> Document:
         )
     return Document(
         title=f"twin trace: {s['file']}",
-        verdict=s["file"],
+        verdict=_verdict(s),
         warnings=warnings,
-        brief=[Section(text=read), Section(table=measures), Section(text=large, table=ranges)],
+        brief=[Section(text=read), Section(table=measures), Section(table=ranges)],
         notes=_shared_notes([s]),
+    )
+
+
+def _verdict(s: Summary) -> str:
+    """How far the head strays, and how much it moves in about one TR."""
+    farthest = millimetres(s["from_start_mm"]["max"])
+    text = f"In {s['file']} the head moves up to {farthest} from its start."
+    if (percent := s["steps_in_5_s_over_1_mm_percent"]) is None:
+        return text
+    return (
+        f"{text} Its median step in 5 s is {millimetres(s['step_in_5_s_mm']['median'])}, and "
+        f"{percent:.1f}% of the steps in 5 s are over 1 mm."
     )
 
 

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from motion_models.file import MotionFile
 from motion_models.poses import to_euler
 from motion_models.statistics import STEP_S, series
-from twin.report.plots import COLOURS, GREY, INK, new_figure, plot_style
+from twin.report.colours import FAINT, INK, SERIES
+from twin.report.plots import new_figure, plot_style
 from twin.report.trace.document import AXES
 
 _PLAYED = {
@@ -38,13 +39,13 @@ def _plot(motion: MotionFile) -> Figure:
     figure.suptitle(f"{name}\nread as {read_as}; {_PLAYED[way]}", fontsize=11)
     samples = np.searchsorted(times_s, trace.times_s)
     dots = {"marker": ".", "markersize": 3, "markevery": samples} if way == "filled" else {}
-    for n, (axis, colour) in enumerate(zip("xyz", COLOURS[:3], strict=True)):
+    for n, (axis, colour) in enumerate(zip("xyz", SERIES[:3], strict=True)):
         style: dict[str, Any] = {"color": colour, "lw": 0.8, **dots}
         translations.plot(times_s, six[:, n], label=f"{axis}, {AXES[n]}", **style)
         rotations.plot(times_s, six[:, 3 + n], label=f"r{axis}, {AXES[3 + n]}", **style)
     in_5_s = measures["step_in_5_s_mm"]
     edges_s = np.arange(len(in_5_s) + 1) * STEP_S
-    steps.stairs(in_5_s, edges_s, color=GREY, fill=True, label="in 5 s")
+    steps.stairs(in_5_s, edges_s, color=FAINT, fill=True, label="in 5 s")
     steps.plot(trace.times_s[1:], measures["step_mm"], color=INK, lw=1, label="between samples")
     speeds.plot(trace.times_s[1:], measures["speed_mm_per_s"], color=INK, lw=1)
     framewise.plot(trace.times_s[1:], measures["framewise_displacement_mm"], color=INK, lw=1)

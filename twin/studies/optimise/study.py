@@ -15,6 +15,9 @@ from twin.scenario.paths import paths_in
 from twin.scenario.source import Source
 from twin.scenario.yaml_loader import dump_yaml
 from twin.studies.cells import Cell
+from twin.studies.decision.choice import Choice
+from twin.studies.decision.summary import DecisionSummary, decision_of
+from twin.studies.gallery import galleries_of
 from twin.studies.optimise.choice import quickest_near, without_needless_changes
 from twin.studies.optimise.halving import Candidate, Feasibility, SuccessiveHalving
 from twin.studies.optimise.problem import DesignGoal, Problem, problem_of
@@ -78,6 +81,7 @@ def optimise(study: Study, source: Source, goal: DesignGoal) -> CommandResult[Op
         },
         "settings": setting_entries(halving, chosen),
         "designs": design_entries(halving, chosen),
+        "decision": _decision(problem, best, metrics),
         "arms": arms,
         "warnings": warnings_of(metrics.tasks[-1], metrics, len(arms) - 1),
     }
@@ -87,6 +91,7 @@ def optimise(study: Study, source: Source, goal: DesignGoal) -> CommandResult[Op
         summary,
         metrics,
         {"designs": _table(study.inputs.paths.shown(summary["designs"]))},
+        arrays=galleries_of(metrics),
         files={"best.yaml": partial(_best_yaml, best, summary["confirmed"]["meets_limits"])},
         attributes={"best": best.scenario},
     )
@@ -185,6 +190,18 @@ def _arms(problem: Problem, best: Cell, metrics: MetricsTable) -> list[CellSumma
         arm["scenario"] = cell.scenario.resolved()
         arm["longest_time_s"] = check(problem.real(cell).source)["longest_time_s"]
     return arms
+
+
+def _decision(problem: Problem, best: Cell, metrics: MetricsTable) -> DecisionSummary:
+    """The start against the chosen design, if that is another."""
+    criteria, last = problem.criteria, len(metrics.tasks) - 1
+    is_start = all(value == problem.space.start[key] for key, value in best.values.items())
+    return decision_of(
+        metrics,
+        Choice(last if is_start else 0, last),
+        goals={criteria.objective: criteria.sign},
+        shown={limit.statistic: limit.sign for limit in criteria.limits},
+    )
 
 
 def _best_yaml(best: Cell, meets_limits: bool, folder: Path) -> str:

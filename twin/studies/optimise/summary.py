@@ -5,6 +5,7 @@ from typing import Any, TypedDict
 from twin.metrics.table import OVERHEAD
 from twin.studies.cells import Cell
 from twin.studies.criteria import Limit
+from twin.studies.decision.summary import DecisionSummary
 from twin.studies.optimise.halving import Candidate, Criteria, Feasibility, SuccessiveHalving
 from twin.studies.optimise.search import reverted
 from twin.studies.statistics import MIN_SUBJECTS, Statistic
@@ -88,6 +89,8 @@ class OptimiseSummary(StudySummary):
     """For each key: the best design with the start's value, and with each other that was tried."""
     designs: list[dict[str, Any]]
     """Every design that was tried, as in `designs.csv`."""
+    decision: DecisionSummary
+    """The start against the chosen design, on the fresh subjects."""
     arms: list[CellSummary]
     """The statistics of `start` and `best` on the fresh subjects."""
 

@@ -1,13 +1,15 @@
 """The lead time that a latency needs, the one that leaves least motion, and what others do."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import cast, get_args
 
 import numpy as np
 
 from motion_models.poses import Floats
 from twin.errors import InputError, RunError, option
+from twin.metrics.table import RESIDUAL
 from twin.results import CommandResult
 from twin.scan.build import Scan, build
 from twin.scan.pipeline import play
@@ -15,6 +17,8 @@ from twin.scanner.record import NEVER
 from twin.scenario.model import Scenario, for_subject
 from twin.scenario.source import Source
 from twin.studies.cells import Cell, cell_of, refuse_timing_errors, refuse_too_many, subjects_of
+from twin.studies.decision.choice import Choice
+from twin.studies.decision.summary import DecisionSummary, decision_of
 from twin.studies.execution.tasks import Task
 from twin.studies.pipeline import Study
 from twin.studies.ranking import ranked
@@ -29,8 +33,9 @@ from twin.studies.size.least_residual import (
     expected_scans,
 )
 from twin.studies.size.summary import SizeSummary, histogram, on_time_keys, recurring
+from twin.studies.statistics import Statistic
 from twin.studies.study import result_of, summary_of
-from twin.studies.surrogate_check import Checked, scan_checked
+from twin.studies.surrogate_check import Checked, scan_checked, scan_corrected
 from twin.studies.surrogates import Surrogate, renders, surrogates_for
 from twin.studies.tables import people_of
 from twin.studies.unused_keys import plays_lead_time
@@ -82,7 +87,12 @@ def size(study: Study, source: Source, question: SizeQuestion) -> CommandResult[
     answer_ms = least.lead_time_ms if least and leads_with_least else need.lead_time_ms
     checked = _under_each_rule(study, source, leads_ms, answer_ms, waiting.subjects, surrogate)
     metrics, factors = checked.metrics, checked.factors[0]
+    to_set_ms = math.ceil(round(10 * answer_ms, 6)) / 10 if is_played else scenario.lead_time_ms
+    proposal = _cell(source, scenario.late, min(to_set_ms, longest_ms))
     answer = _cell(source, scenario.late, min(answer_ms, longest_ms)).scenario
+    # On the people of the search, the decision has the figures of the verdict.
+    people = range(least.scans) if least and not waiting.cohort.traces else waiting.subjects
+    decision = _decision(study, source, proposal, people, surrogate, factors, leads_with_least)
     scan = build(study.inputs.on_copies(for_subject(answer, 0)))
     summary: SizeSummary = {
         **summary_of("size", source, checked),
@@ -103,6 +113,7 @@ def size(study: Study, source: Source, question: SizeQuestion) -> CommandResult[
         "assumed_terms": assumed_terms(source, scenario, goal, need),
         "unused_arms": list(scenario.arms),
         "vary": {_LEAD: leads_ms},
+        "decision": decision,
         "points": ranked(metrics, among=range(len(leads_ms))),
     }
     return result_of(study, summary, metrics)
@@ -194,6 +205,28 @@ def _under_each_rule(
     checked = scan_checked(study, cells, [surrogate] * len(cells), subjects, among=[nearest])
     study.require_scans(checked.metrics)
     return checked
+
+
+def _decision(
+    study: Study,
+    source: Source,
+    proposal: Cell,
+    subjects: Sequence[int],
+    surrogate: Surrogate | None,
+    factors: Mapping[str, float],
+    is_least: bool,
+) -> DecisionSummary:
+    """The scenario's own lead time against the answer, if it is another and can be played."""
+    scenario = source.resolve()
+    today = replace(_cell(source, scenario.late, scenario.lead_time_ms), arm="today")
+    is_other = not today.timing_error and today.values != proposal.values
+    cells = [*[today] * is_other, replace(proposal, arm="proposal")]
+    study.expected = study.scans + len(cells) * len(subjects)
+    metrics = study.require_scans(scan_corrected(study, cells, surrogate, subjects, factors))
+    late = {Statistic("late_percent"): 1}
+    goals = {Statistic(RESIDUAL): 1} if is_least else late
+    choice = Choice(metrics.scanned[0], metrics.scanned[-1])
+    return decision_of(metrics, choice, goals, late, first_assumption="pose_age")
 
 
 def _longest_playable_ms(source: Source, scenario: Scenario) -> float:

@@ -10,6 +10,7 @@ from twin.scan.build import build
 from twin.scan.slice_room import slice_room
 from twin.scan.summaries import SliceRoom
 from twin.scenario.model import Scenario
+from twin.studies.decision.summary import DecisionSummary
 from twin.studies.size import lead_time
 from twin.studies.size.lead_time import Goal, Need, Quantiles, logs_in
 from twin.studies.size.recurring import recurring_slow_rows
@@ -105,6 +106,8 @@ class SizeSummary(StudySummary, OnTime):
     """The scenario's arms, none of which was sized."""
     vary: dict[str, list[float]]
     """The lead times of `points`."""
+    decision: DecisionSummary
+    """The scenario's own lead time against the answer."""
     points: list[CellSummary]
     """The statistics of other lead times, under each `late` rule."""
 

@@ -1,6 +1,7 @@
 """A statistic of a metric, such as `overhead_percent.p95`, in words."""
 
 from twin.metrics.table import metric_of
+from twin.report.words import capitalised
 from twin.studies.statistics import Statistic
 
 _WORDS = {"min": "least", "max": "largest", "mean": "mean", "median": "median"}
@@ -16,8 +17,7 @@ def statistic_text(statistic: str, unit: bool = False) -> str:
 
 def statistic_title(statistic: str) -> str:
     """A statistic's name and unit, for an axis or a column."""
-    text = statistic_text(statistic, unit=True)
-    return text[0].upper() + text[1:]
+    return capitalised(statistic_text(statistic, unit=True))
 
 
 def statistic_value(statistic: str, value: float | None) -> str:

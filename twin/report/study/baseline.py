@@ -1,0 +1,38 @@
+"""A gain and its cost where a study has no `decision`: in a sweep, and in formats 1 and 2."""
+
+from twin.metrics.table import RESIDUAL
+from twin.report import changes
+from twin.report.document import Headline, Summary
+from twin.report.study import exams
+from twin.report.study.cells import Cell, has_arms, mean_of, name_of, telling_name
+from twin.studies.decision.changes import changes_from_baseline
+from twin.studies.study import cells_of
+
+
+def baseline_of(cell: Cell, s: Summary) -> Cell | None:
+    """The cell of its own sequence that a cell is paired with."""
+    baselines = (
+        other
+        for other in cells_of(s)
+        if other["is_baseline"] and other["sequence"] == cell["sequence"]
+        if other["values"] == cell["values"] or not has_arms(s)
+    )
+    return next(baselines, None)
+
+
+def against_baseline(s: Summary) -> tuple[list[Headline], str]:
+    """The best cell against its baseline, or the worst if the best is that, and a sentence.
+
+    Where they cannot be told apart, the best cell's own figures have no sentence.
+    """
+    cells = [cell for cell in cells_of(s) if cell["figures"] and not cell["judged_by_image"]]
+    cells = [cell for cell in cells if cell["sequence"] == cells[0]["sequence"]]
+    best = next((cell for cell in cells if cell.get("least_residual")), cells[0])
+    best = exams.best_of(cells) if "exam" in best else best
+    shown = max(cells, key=lambda c: mean_of(c, RESIDUAL)) if best["is_baseline"] else best
+    found, baseline = changes_from_baseline(shown), baseline_of(shown, s)
+    is_clear = any(change["outcome"] in ("better", "worse") for change in found.values())
+    if baseline and is_clear and (name := telling_name(shown, s)):
+        other = baseline["arm"] if has_arms(s) else name_of(baseline, s)
+        return changes.headlines(found), changes.answer(found, name, other)
+    return changes.headlines(changes_from_baseline({**best, "is_baseline": True})), ""

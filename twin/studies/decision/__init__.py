@@ -1,0 +1,1 @@
+"""Today's design against a proposal: what a study tells the person who decides."""
