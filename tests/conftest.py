@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -6,9 +7,11 @@ from unittest import mock
 import pytest
 from hypothesis import HealthCheck, settings
 
-# The two test processes share two cores, so the libraries' threads must sleep when they are idle.
-os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
+# Each core has a test process, so a library's second thread would only spin while it awaits a turn.
+# The tests of what threads may change ask for more.
+os.environ |= {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 os.environ["TWIN_CACHE"] = "off"  # While the tests are collected.
+gc.set_threshold(100_000)  # The libraries' million lasting objects are searched less often.
 
 # Every run draws the same examples, and none is timed.
 settings.register_profile(

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from threadpoolctl import threadpool_limits
 
 import twin
 from twin.report import page as pages
@@ -89,7 +90,8 @@ def keys(tmp_path, monkeypatch, traces):
 
 
 def table(keys, out, **options):
-    twin.compare(keys, plugins=["mine.py"], out=out, **options)
+    with threadpool_limits(2):  # As in a user's process, while a worker starts with one.
+        twin.compare(keys, plugins=["mine.py"], out=out, **options)
     return Path(out, "scans.csv").read_bytes()
 
 
