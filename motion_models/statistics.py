@@ -1,6 +1,6 @@
 """Metrics that describe a trace."""
 
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -14,6 +14,54 @@ STEP_S = 5.0
 _FRAMEWISE_RADIUS_MM = 50
 _FEWEST_FRAMES = 30
 _LEAST_NOISE_MM = 0.002
+
+
+class Spread(TypedDict):
+    """How a measure is spread over a trace."""
+
+    mean: float
+    """The mean."""
+    median: float
+    """The median."""
+    p95: float
+    """The 95th percentile."""
+    max: float
+    """The largest value."""
+
+
+class TraceMetrics(TypedDict):
+    """A trace in numbers. A measure that it is too short for is None."""
+
+    samples: int
+    """The samples that are used."""
+    duration_s: float
+    """The time from the first of them to the last."""
+    start_s: float
+    """The time of the first, counted from the file's first sample."""
+    start_clock: str | None
+    """The time of day of the first, if the file has those."""
+    interval_s: float
+    """The median time between samples."""
+    dropouts: int
+    """The dropouts that are bridged."""
+    bridged_s: float
+    """The time that was missing in them."""
+    step_mm: Spread | None
+    """The score from each sample to the next."""
+    step_in_5_s_mm: Spread | None
+    """The score over each whole 5 s."""
+    speed_mm_per_s: Spread | None
+    """Each step over its interval."""
+    framewise_displacement_mm: Spread | None
+    """Power's framewise displacement, on a radius of 50 mm."""
+    from_start_mm: Spread | None
+    """The score between each sample and the first."""
+    steps_in_5_s_over_1_mm_percent: float | None
+    """The share of the steps over 5 s that pass 1 mm."""
+    tracker_noise_mm: float | None
+    """The median step, if a camera's fast motion looks like noise."""
+    ranges: dict[str, list[float]]
+    """The least and the largest value of each of a pose's six numbers."""
 
 
 def steps_mm(poses: Pose) -> Floats:
@@ -72,8 +120,8 @@ def series(found: Recording) -> dict[str, Floats]:
     }
 
 
-def metrics_of(found: Recording) -> dict[str, Any]:
-    """A trace in numbers. A measure that it is too short for is None."""
+def metrics_of(found: Recording) -> TraceMetrics:
+    """The metrics of a motion file as understood."""
     measures = series(found)
     six = to_euler(found.trace.poses) + 0.0
     in_5_s = measures["step_in_5_s_mm"]
@@ -85,7 +133,11 @@ def metrics_of(found: Recording) -> dict[str, Any]:
         "interval_s": found.interval_s,
         "dropouts": len(found.dropouts_s),
         "bridged_s": float(found.dropouts_s.sum()),
-        **{name: _spread(values) for name, values in measures.items()},
+        "step_mm": _spread(measures["step_mm"]),
+        "step_in_5_s_mm": _spread(in_5_s),
+        "speed_mm_per_s": _spread(measures["speed_mm_per_s"]),
+        "framewise_displacement_mm": _spread(measures["framewise_displacement_mm"]),
+        "from_start_mm": _spread(measures["from_start_mm"]),
         "steps_in_5_s_over_1_mm_percent": 100 * float(np.mean(in_5_s > 1)) if len(in_5_s) else None,
         "tracker_noise_mm": tracker_noise_mm(found),
         "ranges": {
@@ -95,7 +147,7 @@ def metrics_of(found: Recording) -> dict[str, Any]:
     }
 
 
-def _spread(values: Floats) -> dict[str, float] | None:
+def _spread(values: Floats) -> Spread | None:
     if not len(values):
         return None
     median, p95, most = np.percentile(values, [50, 95, 100]).tolist()

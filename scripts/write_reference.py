@@ -9,16 +9,19 @@ from typing import Any, get_args, is_typeddict
 
 from pydantic import BaseModel
 
+from twin.api.traces import CohortSummary, TraceSummary
+from twin.api.training import TrainSummary
 from twin.cnn.recipe import Recipe
 from twin.metrics.table import METRICS
-from twin.results import Heading
+from twin.rowpair.benchmark import BenchmarkSummary
+from twin.rowpair.correction import CorrectionSummary
 from twin.scan.check import ExamCheckSummary
 from twin.scan.design import ExportSummary
 from twin.scan.summaries import CheckSummary, ExamMetrics, RescanMetrics, RunSummary, ScanMetrics
 from twin.scenario.keys import models_of
 from twin.scenario.model import SECTIONS, Scenario
-from twin.scenario.schema import _own_descriptions as own_descriptions
-from twin.scenario.schema import descriptions
+from twin.scenario.schema import descriptions, own_descriptions
+from twin.storage.results import Heading
 from twin.studies.fit.cohort import FitSummary
 from twin.studies.optimise.summary import OptimiseSummary
 from twin.studies.profile.study import ProfileSummary
@@ -69,6 +72,11 @@ _SUMMARIES = {
     ProfileSummary: "`twin profile`",
     ReplaySummary: "`twin replay`",
     FitSummary: "`twin fit`",
+    TraceSummary: "`twin trace`",
+    CohortSummary: "`twin trace` of a glob",
+    TrainSummary: "`twin train`",
+    CorrectionSummary: "`twin rowpair correct`",
+    BenchmarkSummary: "`twin rowpair benchmark`",
 }
 
 

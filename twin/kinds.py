@@ -46,7 +46,7 @@ class Kinds(Generic[S]):
         return self._table
 
     def with_default(self, default: str) -> "Kinds[S]":
-        """The same kinds, for a key that has another default."""
+        """These kinds, for a key that has another default."""
         return Kinds(self.base, default, self._table)
 
     def parse(self, value: Any, context: Any = None) -> S:

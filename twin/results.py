@@ -21,7 +21,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypedDict, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,17 +34,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from twin.report.document import Document
-
-
-class Heading(TypedDict):
-    """The keys that every summary starts with. Each command's summary extends this type."""
-
-    format: int
-    """The format of the folder of results."""
-    version: str
-    """The release that wrote it."""
-    command: str
-    """The command that wrote it."""
 
 
 class Writable(Protocol):

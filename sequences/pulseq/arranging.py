@@ -194,7 +194,7 @@ def _packing_us(reading: Reading, shot: Shot) -> Floats:
 def _navigators(
     trs: _NewTrs, shot: Shot, length_us: float, added: Indices, raster_us: float
 ) -> Iterator[Played]:
-    """Those of every TR. Each starts on the raster, so its lead time may be a step longer."""
+    """Every TR's navigators. Each starts on the raster, which may lengthen its lead time."""
     number = -int(added[0]) * len(shot.navigators)
     for train_us in np.concatenate(trs.starts_us).tolist():
         for block in shot.navigators:

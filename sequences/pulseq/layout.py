@@ -33,7 +33,7 @@ class FileLayout:
     """Counted within the concatenation. Dummy shots are negative."""
     slot: Indices
     dummy_shots: Indices
-    """Those of each concatenation."""
+    """The dummy shots of each concatenation."""
 
     @classmethod
     def of_volume(cls, events: Events, shots: PulseTrains, timing: FileTiming) -> Self:

@@ -115,7 +115,7 @@ class Libraries:
         for error in errors:
             raise SequenceError(
                 f"it fails PyPulseq's timing check: {error.error_type} in the {error.field} of "
-                f"block {error.block}'s {error.event}; mend it until `seq.check_timing()` passes"
+                f"block {error.block}'s {error.event}; fix it until `seq.check_timing()` passes"
             )
 
     def adopt(self, other: "Libraries") -> list[Row]:

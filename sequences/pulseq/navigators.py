@@ -45,7 +45,7 @@ class FileNavigators:
     spans_us: Floats
     """(navigators, 2): when each one's blocks play."""
     readouts: int
-    """Those of one navigator."""
+    """The readouts of one navigator."""
     to_readout_us: float
     """From a navigator's start to the middle of its first readout."""
     duration_us: int

@@ -49,7 +49,7 @@ class FileTrain:
     flips_deg: Floats
     """The angle of the pulse before each echo."""
     te_ms: tuple[float, ...]
-    """Those of the line nearest to k = 0; none for spin echoes."""
+    """The TEs of the line nearest to k = 0; none for spin echoes."""
     has_one_te: bool
     """Whether all its lines have the same first TE."""
     bandwidth_hz: float
@@ -66,7 +66,7 @@ class Reading:
     encoding: PhaseEncoding
     trains: tuple[FileTrain, ...]
     lines: NDArray[np.int16]
-    """Those of the first train, or of every slice's. Later trains read the same."""
+    """The lines of the first train, or of every slice's. Later trains read the same."""
     carries_line: NDArray[np.bool_]
     contrasts: int
     """How many contrasts one train holds. The echoes of all but the first carry no line."""

@@ -30,7 +30,7 @@ class PulseTrains:
     echo_pulses: Indices
     """The pulses that make the echoes of the longest train, whether or not they are read."""
     flips_deg: Floats
-    """Their angles."""
+    """The angle of each of `echo_pulses`."""
     dummies: Indices
     """The first pulse of each other train that is like these but has no imaging readout."""
     flip_of_pulse: Floats | None = None

@@ -1,4 +1,8 @@
-"""Heads from images of labels, fat or T1 weighting."""
+"""Heads from images of labels, fat or T1 weighting.
+
+In a fat image, the head is all that the fat encloses. If that leaves it hollow, the image is taken
+to fade away from a coil, and the scalp is first divided by the brightest fat on each ray.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -52,7 +56,7 @@ def _even_fractions(image: Image, voxel_mm: float) -> dict[str, Image]:
 
 
 def _faded_fractions(image: Image, voxel_mm: float, faintest: float) -> dict[str, Image] | None:
-    """The same with the fade divided out; None if the bright scalp alone encloses the head."""
+    """A fat image's tissues with its fade divided out; None if the bright scalp is closed."""
     is_fine = voxel_mm < COARSE_MM
     coarse = halved(image) if is_fine else image
     fat, gap = _scaled(coarse), _SCALP_GAP_MM / COARSE_MM

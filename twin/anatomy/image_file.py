@@ -95,7 +95,7 @@ class ImageFile:
         return np.ascontiguousarray(magnitude, dtype=np.float32)
 
     def fault(self, to_orient: str) -> str:
-        """What keeps an image of three axes or more from being a head, and the mend; or nothing."""
+        """What keeps an image of three axes or more from being a head, and the fix; or nothing."""
         if self._stored.dtype.kind not in "iufc":
             return "its voxels are colours, not intensities; save it as a magnitude image"
         if not self.is_oriented:
@@ -104,10 +104,10 @@ class ImageFile:
 
 
 def fault_of_size(size_mm: Floats) -> str:
-    """Why an image of these lengths is no head, and the mend; or nothing."""
+    """Why an image of these lengths is no head, and the fix; or nothing."""
     if _FOV_MM[0] <= size_mm.max() <= _FOV_MM[1]:
         return ""
-    return f"it is {size_mm.max():g} mm across, which is no head; mend its voxel size or unit"
+    return f"it is {size_mm.max():g} mm across, which is no head; fix its voxel size or unit"
 
 
 @contextmanager
@@ -210,7 +210,7 @@ def _mgh(kind: Any, files: Files) -> _Stored:
 
 
 def _minc(kind: Any, files: Files) -> _Stored:
-    """Its axes are named, and time usually comes first."""
+    """A MINC file. Its axes are named, and time usually comes first."""
     if kind is nib.Minc1Image:
         _check_length(files["image"], MAX_MINC1_MB)
     image = kind.from_file_map(files)

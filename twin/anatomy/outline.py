@@ -25,7 +25,7 @@ class HeadOutline:
     inside: Mask
 
     def extent(self, axis: int) -> tuple[int, int]:
-        """Its first and last index along an axis."""
+        """The outline's first and last index along an axis."""
         indices = np.flatnonzero(np.moveaxis(self.inside, axis, 0).any(axis=(1, 2)))
         return int(indices[0]), int(indices[-1])
 

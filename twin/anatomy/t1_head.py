@@ -1,4 +1,10 @@
-"""Tissues from a T1-weighted image of a head, whole or skull-stripped."""
+"""Tissues from a T1-weighted image of a head, whole or skull-stripped.
+
+The outline is found first, with the planes that cut it, and then whether the head has its scalp.
+The brain is what is nearly as bright as cortex, less what hangs on by thin bridges. The coil
+shading is divided out, and the brain is found again. In the brain a voxel is a mixture of the two
+nearest tissues, and outside it whatever is over a tenth brighter than muscle is partly fat.
+"""
 
 import math
 from dataclasses import replace

@@ -67,7 +67,7 @@ def closed(mask: Mask, reach: float) -> Mask:
 
 
 def largest_part(mask: Mask) -> Mask:
-    """Its largest connected part."""
+    """A mask's largest connected part."""
     parts, count = ndimage.label(mask)
     return np.asarray(parts == np.bincount(parts.ravel())[1:].argmax() + 1) if count else mask
 
@@ -168,7 +168,7 @@ def _fault_of_voxels(file: ImageFile) -> str:
         )
     volume = abs(np.linalg.det(np.nan_to_num(file.affine[:3, :3])))
     if not np.isfinite(file.affine).all() or volume < 0.5 * file.voxel_mm.prod():
-        return "its affine does not span three axes; mend its sform"
+        return "its affine does not span three axes; fix its sform"
     return ""
 
 
@@ -206,7 +206,7 @@ def _mean_of_bins(image: NDArray[Any], bins: NDArray[np.intp]) -> Image:
 def _grid_around_head(
     images: list[Image], affine: Floats, voxel_mm: float, faintest: float
 ) -> Grid:
-    """Its voxels coincide with the file's where they can."""
+    """A grid around the head, whose voxels coincide with the file's where they can."""
     stride = np.maximum(3 // np.linalg.norm(affine[:3, :3], axis=0), 1).astype(int)
     coarse = np.sum([image[:: stride[0], :: stride[1], :: stride[2]] for image in images], axis=0)
     coarse = ndimage.uniform_filter(coarse, 2)
@@ -221,7 +221,7 @@ def _grid_around_head(
     if size_mm.min() < _HEAD_MM[0] or size_mm.max() > _HEAD_MM[1]:
         raise InputError(
             f"what it shows is {size_mm[0]:.0f} mm wide, {size_mm[1]:.0f} mm long and "
-            f"{np.ptp(points_mm[:, 2]):.0f} mm high, which is no head; mend its voxel size, or set "
+            f"{np.ptp(points_mm[:, 2]):.0f} mm high, which is no head; fix its voxel size, or set "
             "its background to 0"
         )
     reach_mm = np.array([_HEAD_MM[1] / 2, _HEAD_MM[1] / 2, np.inf])  # Shoulders are cut off.

@@ -50,7 +50,8 @@ def export(
         for name, keys in scans_of(for_subject(settings, settings.subject)).items():
             with source.scan(name).named_in_errors():
                 scans[name] = design_of(build(keys))
-        summary = heading("export") | {
+        summary: ExportSummary = {
+            **heading("export"),
             "file": out.name,
             "description": settings.description,
             "pulseq": written,

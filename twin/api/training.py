@@ -7,12 +7,25 @@ import pandas as pd
 from twin.cnn.model import Model
 from twin.cnn.training import MODEL_FILE, Checkpoint
 from twin.results import CommandResult
-from twin.storage.results import heading
+from twin.storage.results import Heading, heading
 
 
-def training_result(model: Model, state: Checkpoint) -> CommandResult[dict[str, Any]]:
+class TrainSummary(Heading):
+    """The summary of `twin train`."""
+
+    inputs: dict[str, str]
+    """The SHA-256 of each series that it learned from."""
+    weights: int
+    """The number of the network's weights."""
+    card: dict[str, Any]
+    """The model's card, which its file holds too: its recipe, its geometry and its errors."""
+    validation: dict[str, dict[str, float]]
+    """The errors on the validation heads, `untrained` and `trained`."""
+
+
+def training_result(model: Model, state: Checkpoint) -> CommandResult[TrainSummary]:
     """The trained model with its card, its history, and the trials of any search."""
-    summary = {
+    summary: TrainSummary = {
         **heading("train"),
         "inputs": state.inputs,
         "weights": sum(part.numel() for part in model.network.parameters()),

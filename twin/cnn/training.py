@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from torch.optim import Adam
 
@@ -140,23 +139,6 @@ class Trainer:
                 self.checkpoint.path.unlink(missing_ok=True)  # It would only diverge again.
                 raise
             return Model(network, self._card(network, recipe, command))
-
-    def write(self, model: Model, folder: Path) -> dict[str, Any]:
-        """Fill a draft folder, and return its summary."""
-        state = self.checkpoint
-        summary = {
-            **results.heading("train"),
-            "inputs": state.inputs,
-            "weights": sum(part.numel() for part in model.network.parameters()),
-            "card": model.card.model_dump(mode="json", exclude={"format"}),
-            "validation": {"untrained": state.history[0], "trained": state.history[-1]},
-        }
-        model.write(folder / MODEL_FILE)
-        results.write_csv(pd.DataFrame(state.history), folder / "history.csv")
-        if state.trials:
-            results.write_csv(pd.DataFrame(state.trials), folder / "trials.csv")
-        results.write_summary(folder, summary)
-        return summary
 
     def _best_recipe(self, fixed: set[str], progress: Progress) -> Recipe:
         """The recipe whose short trial validates best. The first trial is the given recipe."""

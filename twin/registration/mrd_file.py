@@ -44,7 +44,7 @@ class MrdSeries:
             self.shape = (sides[2], sides[1], sides[0] * len(self._volumes[0]), len(self._volumes))
 
     def fault(self) -> str:
-        """What keeps the volumes from being a head, and the mend; or nothing."""
+        """What keeps the volumes from being a head, and the fix; or nothing."""
         if self._channels != 1:
             return f"its images have {self._channels} channels; combine them into one"
         with self._opened() as file:

@@ -39,7 +39,7 @@ class StoredSeries(Protocol):
     """Three axes of space, and then the volumes."""
 
     def fault(self) -> str:
-        """What keeps the volumes from being a head, and the mend; or nothing."""
+        """What keeps the volumes from being a head, and the fix; or nothing."""
         ...
 
     def volume(self, index: int) -> Volume:

@@ -1,7 +1,7 @@
 """Trains the thesis's estimators, and measures them and the single network on the same data."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from twin.rowpair.estimator import ANGLE, Estimator, Steps, accumulate, in_space
 from twin.rowpair.network import SingleNetwork
 from twin.rowpair.objects import CENTRE, ROWS, SIZE, Rectangle, add_noise
 from twin.rowpair.thesis import LEARNERS, KnownObject, PairModel, PerPair, real_inputs
-from twin.storage.results import heading
+from twin.storage.results import Heading, heading
 from twin.threads import one_thread
 
 EDGES = (0, SIZE - 2)
@@ -58,9 +58,28 @@ def benchmark_sets(heads: int) -> dict[str, PairDataset]:
     }
 
 
+class BenchmarkSummary(Heading):
+    """The summary of `twin rowpair benchmark`."""
+
+    quick: bool
+    """Whether it was run with `--quick`."""
+    plan: dict[str, Any]
+    """How much was trained and measured."""
+    errors: dict[str, dict[str, Any]]
+    """By data set and estimator: the mean absolute errors along k-space."""
+    thesis_errors_deg: Mapping[str, Any]
+    """The errors that the thesis reports."""
+    least_squares: dict[str, Any]
+    """The errors of least squares with a known object, under smooth and under fast motion."""
+    drift: dict[str, dict[str, Any]]
+    """By data set of heads and by movement: the error of steps that are added up."""
+    pair_ms: dict[str, float]
+    """By estimator: the processor time for a pair of rows."""
+
+
 def run_benchmark(
     plan: BenchmarkPlan, network: SingleNetwork, progress: Callable[[int, int], None]
-) -> dict[str, Any]:
+) -> BenchmarkSummary:
     """The summary, which holds every metric."""
     sets, found = benchmark_sets(plan.heads), {}
     trained: dict[PairDataset, dict[str, PerPair]] = {}
@@ -78,7 +97,7 @@ def run_benchmark(
             least_squares_errors(fast, 2 * plan.known_scans, _stream(len(sets), fast))
             for fast in (False, True)
         )
-        drifts = {
+        drifts: dict[str, dict[str, Any]] = {
             name: {
                 movement: drift(network, heads, movement, plan.head_scans, _stream(9, 0))
                 for movement in _MOVEMENTS

@@ -1,4 +1,9 @@
-"""Corrects one slice: estimate, accumulate and smooth, refine, and keep what the data support."""
+"""Corrects one slice: estimate, accumulate and smooth, refine, and keep what the data support.
+
+The network estimates every step in the central 128 rows, and `prior` explains them by a few moves.
+`refinement` fits those to the samples. The fit is kept only if it gains more sharpness than chance
+would, on two grids half a voxel apart, and the image then comes from an iterative NUFFT.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +24,7 @@ from twin.rowpair.objects import flat_grid, image_of, row_encoding
 from twin.rowpair.prior import Prior
 from twin.rowpair.refinement import MotionFit, refine
 from twin.rowpair.scan import RowScan
-from twin.storage.results import heading, sha256_of
+from twin.storage.results import Heading, heading, sha256_of
 from twin.threads import one_thread
 
 _UNSEEN = np.array([0.4, 0.4, 1.0])
@@ -51,6 +56,37 @@ class Correction:
     def kept(self) -> str:
         """Which image `image` is."""
         return "corrected" if self.fit.support > 0 else "original"
+
+
+class CorrectionSummary(Heading):
+    """The summary of `twin rowpair correct`."""
+
+    inputs: dict[str, str]
+    """The SHA-256 of the k-space's file."""
+    shape: list[int]
+    """The rows, and the samples in each."""
+    fov_mm: float
+    """The FOV along a row."""
+    phase_fov_mm: float
+    """The FOV across the rows."""
+    recentred: bool
+    """Whether the image's origin was in a corner, and was moved to the middle."""
+    kept: str
+    """Which image `corrected.npy` holds: `corrected` or `original`."""
+    sharpness_gain: float
+    """How much sharper the fitted poses make the image."""
+    sharpness_gain_needed: float
+    """The gain that chance could give, which must be passed."""
+    turn_span_deg: float
+    """The range of the rotation that was undone."""
+    largest_score_mm: float
+    """The largest score of a row's pose against the central row's."""
+    threshold_mm: float
+    """The score over which a row is flagged."""
+    rows_to_reacquire: list[int]
+    """The rows that are over the threshold, or unexplained."""
+    unexplained_rows: list[int]
+    """The rows beyond a jerk that the fit lacks, whose poses are unknown."""
 
 
 def correct(
@@ -94,9 +130,9 @@ def correct(
 
 def correction_result(
     correction: Correction, scan: RowScan, source: Path, threshold_mm: float
-) -> CommandResult[dict[str, Any]]:
+) -> CommandResult[CorrectionSummary]:
     """The summary, each row's motion, and the image before and after."""
-    summary = {
+    summary: CorrectionSummary = {
         **heading("rowpair correct"),
         "inputs": {source.name: sha256_of(source)},
         "shape": list(scan.kspace.shape),

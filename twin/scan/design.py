@@ -6,10 +6,10 @@ from policies.policy import PolicySettings
 from sequences.blocks import Block, NavigatorBlock, Preparation, Readout, Shot
 from sequences.slices import EMPTY
 from twin.plugins import is_built_in
-from twin.results import Heading
 from twin.scan.build import Scan
 from twin.scan.longest_time import longest_time_us, most_repeats
 from twin.scan.summaries import Remarks
+from twin.storage.results import Heading
 
 
 class TimedBlock(TypedDict):

@@ -11,23 +11,18 @@ from typing import Any
 from motion_models.caches import Borrow, made_anew
 from motion_models.motion import ScanTimes
 from twin.metrics.table import (
-    ALL_USABLE,
-    EXAM_TIME,
-    EXPECTED_TIME,
-    IN_SLOT,
-    KEPT_RESIDUAL,
     OVERHEAD,
     RESCANNED,
     RESIDUAL,
     START,
     TRACKING,
     UNUSABLE,
-    USABLE_IN_SLOT,
     metric_in,
 )
 from twin.random_streams import Turn
 from twin.scan.build import Scan, build
 from twin.scan.contrast import CSF
+from twin.scan.summaries import ExamMetrics, RescanMetrics
 from twin.scenario.exam import ONLY, ExamSettings
 from twin.scenario.model import Scenario, scans_of
 
@@ -106,13 +101,13 @@ def _without_image(keys: Scenario) -> Scenario:
     return keys if is_needed else keys.model_copy(update={"image": None})
 
 
-def _rescan_metrics(tries: Sequence[Mapping[str, Any]], limit_mm: float) -> dict[str, float]:
+def _rescan_metrics(tries: Sequence[Mapping[str, Any]], limit_mm: float) -> RescanMetrics:
     kept = min(tries, key=lambda one: (one["tracking_lost"], one[RESIDUAL]))
     return {
-        RESCANNED: 100.0 * (len(tries) > 1),
-        EXPECTED_TIME: _sum_s(*(one["scan_time_s"] for one in tries)),
-        UNUSABLE: 100.0 * (not _is_usable(kept, limit_mm)),
-        KEPT_RESIDUAL: kept[RESIDUAL],
+        "rescan_percent": 100.0 * (len(tries) > 1),
+        "expected_time_s": _sum_s(*(one["scan_time_s"] for one in tries)),
+        "unusable_percent": 100.0 * (not _is_usable(kept, limit_mm)),
+        "residual_kept_mm": kept[RESIDUAL],
     }
 
 
@@ -123,13 +118,14 @@ def _exam_metrics(
     time_s = exam_time_s(exam, [end_s])
     in_slot = fits_slot(exam, time_s)
     all_usable = not any(scan.get(UNUSABLE, scan["tracking_lost"]) for scan in scans)
-    found = {
-        USABLE_IN_SLOT: 100.0 * (in_slot and all_usable),
-        IN_SLOT: 100.0 * in_slot,
-        ALL_USABLE: 100.0 * all_usable,
-        EXAM_TIME: time_s / 60,
-        EXPECTED_TIME: time_s,
+    own: ExamMetrics = {
+        "usable_in_slot_percent": 100.0 * (in_slot and all_usable),
+        "in_slot_percent": 100.0 * in_slot,
+        "all_usable_percent": 100.0 * all_usable,
+        "exam_time_min": time_s / 60,
+        "expected_time_s": time_s,
     }
+    found: dict[str, Any] = dict(own)
     for name, combined in _OVER_SCANS.items():
         if values := [scan[name] for scan in scans if scan.get(name) is not None]:
             found[name] = combined(values)

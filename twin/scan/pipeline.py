@@ -16,7 +16,6 @@ from twin.metrics.residuals import metrics_of, weighted_residual_mm
 from twin.metrics.slices import SliceMetrics, slice_layout, slice_metrics
 from twin.metrics.table import PHASE_ERROR
 from twin.random_streams import Purpose
-from twin.results import Heading
 from twin.scan.build import Scan, build
 from twin.scan.contrast import csf_over_white
 from twin.scan.result import ScanResult
@@ -146,7 +145,7 @@ def _summary(
     scenario, protocol = scan.scenario, scan.protocol
     has_own_inversion = protocol.ti_us is not None and not protocol.slices
     return {
-        **cast(Heading, heading("run")),
+        **heading("run"),
         "inputs": {},
         **metrics,
         "uncorrected_weighted_mm": weighted_residual_mm(uncorrected),

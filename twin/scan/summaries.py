@@ -6,7 +6,7 @@ from twin.imaging.scores import ImageScores
 from twin.metrics.phase import PhaseMetrics
 from twin.metrics.residuals import Metrics
 from twin.metrics.slices import SliceLayout, SliceMetrics
-from twin.results import Heading
+from twin.storage.results import Heading
 from twin.tracking.navigator.summary import NavigatorSummary
 
 Values = dict[str, dict[str, Any]]

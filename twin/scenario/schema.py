@@ -23,11 +23,12 @@ def descriptions(model: type[BaseModel]) -> dict[str, str]:
     pydantic would read them whenever a class is defined, which is a third of a check's time.
     """
     classes = reversed(model.__mro__[: model.__mro__.index(BaseModel)])
-    return {name: text for cls in classes for name, text in _own_descriptions(cls).items()}
+    return {name: text for cls in classes for name, text in own_descriptions(cls).items()}
 
 
 @cache
-def _own_descriptions(cls: type) -> dict[str, str]:
+def own_descriptions(cls: type) -> dict[str, str]:
+    """The docstring under each field that this class itself defines."""
     try:
         (definition,) = ast.parse(textwrap.dedent(inspect.getsource(cls))).body
     except (OSError, TypeError):  # A class that was typed in, and has no file.

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,17 @@ UNFINISHED = "unfinished.sqlite"
 CHECKPOINT = ".checkpoint"
 _LISTING = ".files"
 _NEW, _OLD = "new", "old"
+
+
+class Heading(TypedDict):
+    """The keys that every summary starts with. Each command's summary extends this type."""
+
+    format: int
+    """The format of the folder of results."""
+    version: str
+    """The release that wrote it."""
+    command: str
+    """The command that wrote it."""
 
 
 def default_folder(name: str) -> Path:
@@ -117,7 +128,7 @@ def new_file(path: Path, force: bool = False) -> Iterator[Path]:
         (draft / path.name).replace(path)
 
 
-def heading(command: str) -> dict[str, Any]:
+def heading(command: str) -> Heading:
     """The keys that every summary starts with."""
     return {"format": FORMAT, "version": twin.__version__, "command": command}
 

@@ -10,13 +10,13 @@ import pandas as pd
 from sequences.notes import Note
 from twin.metrics.table import EXPECTED_TIME, metric_in
 from twin.random_streams import Purpose, stream
-from twin.results import CommandResult, Heading
+from twin.results import CommandResult
 from twin.scan.contrast import CSF
 from twin.scan.exam import exam_warnings, merged_notes
 from twin.scenario.overrides import differing_keys
 from twin.scenario.paths import by_folder
 from twin.scenario.source import Source
-from twin.storage.results import heading
+from twin.storage.results import Heading, heading
 from twin.studies.execution.inputs import typed_names
 from twin.studies.execution.tasks import Task
 from twin.studies.pipeline import Study
@@ -82,7 +82,7 @@ def summary_of(command: str, source: Source, checked: Checked) -> StudySummary:
     at_first_point = [task.cell for task in tasks if task.cell.values == tasks[0].cell.values]
     motions = (distinct_motions(tasks[n]) for n in by_motion)
     return {
-        **cast("Heading", heading(command)),
+        **heading(command),
         "name": source.name,
         "description": source.resolve().description,
         "inputs": _hashes(list(playable.values())),

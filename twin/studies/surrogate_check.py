@@ -5,7 +5,7 @@ errors of tracking. Such pairs give a factor that corrects each length. Counts a
 checked, since a scaled count could pass its cap.
 
 The pairs are doubled until the correction is precise, and until it decides no comparison. Where
-the two clearly disagree, every scan is rendered.
+the two disagree by more than `_TOLERANCES` allow, every scan is rendered.
 
 In an exam, one more repeat moves every later scan to another stretch of the motion. So the
 surrogate plays a rendered exam again with that exam's start times. And a rescan is decided by the

@@ -247,7 +247,7 @@ def _put_siemens_protocol(header: ProtocolHeader, parts: list[Any]) -> None:
 
 
 def _put_siemens_lists(header: ProtocolHeader, protocol: dict[str, float]) -> None:
-    """Its lists of TEs, TIs and angles keep stale entries beyond those that are counted.
+    """Siemens's lists of TEs, TIs and angles keep stale entries beyond those that are counted.
 
     The VB software does not count TIs, and lists a second one only in an MP2RAGE.
     """

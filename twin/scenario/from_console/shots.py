@@ -20,7 +20,7 @@ _FEWEST, _MOST = 0.97, 3
 
 
 def with_counted_oversampling(header: ProtocolHeader, entries: list[Entry]) -> list[Entry]:
-    """The same entries, with an open `oversampling` filled in if the shots settle it."""
+    """These entries, with an open `oversampling` filled in if the shots settle it."""
     counted = _oversampling(header, {entry.key: entry.value for entry in entries})
     return [counted if counted and e.key == counted.key and e.is_open else e for e in entries]
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,14 +20,14 @@ from motion_models.statistics import STEP_S, tracker_noise_mm
 from motion_models.synthetic.population import Population
 from motion_models.trace import JERK_S
 from twin.errors import InputError
-from twin.results import CommandResult, Heading
+from twin.results import CommandResult
 from twin.scan.build import build
 from twin.scan.pipeline import measure
 from twin.scenario.model import Scenario
 from twin.scenario.paths import by_folder
 from twin.scenario.typed_traces import typed_paths_of
 from twin.scenario.yaml_loader import dump_yaml
-from twin.storage.results import heading, sha256_of
+from twin.storage.results import Heading, heading, sha256_of
 from twin.studies.fit.estimation import CohortStatistics, SyntheticPeople, estimate, keys_of
 from twin.studies.fit.moments import Lags, moments_of, moves_of
 from twin.studies.fit.movements import CHOICES, JERK_DURATIONS_S, clearly_better
@@ -136,7 +136,7 @@ def fit(named: Sequence[MotionFile]) -> CommandResult[FitSummary]:
         people = _compared(cohort, population, lags.duration_s)
     notes = dict.fromkeys(note for file in files[:20] for note in file.read().notes)
     summary: FitSummary = {
-        **cast("Heading", heading("fit")),
+        **heading("fit"),
         "traces": len(files),
         "traces_scanned": int((people["source"] == "measured").sum()),
         "interval_s": interval_s,

@@ -32,7 +32,7 @@ TIME = "scan_time_s"
 _LIMITS = 4
 """Where the limits start among the criteria's statistics."""
 
-Scan = Callable[[Sequence[Cell], Sequence[int]], MetricsTable]
+ScanCells = Callable[[Sequence[Cell], Sequence[int]], MetricsTable]
 
 
 class Feasibility(IntEnum):
@@ -114,7 +114,7 @@ class SuccessiveHalving:
     """Holds every design that was tried. Its course depends on the scans' metrics alone."""
 
     def __init__(
-        self, space: Space, criteria: Criteria, subjects: Sequence[int], scan: Scan
+        self, space: Space, criteria: Criteria, subjects: Sequence[int], scan: ScanCells
     ) -> None:
         self.space, self.criteria, self._scan = space, criteria, scan
         self._subjects, self.rounds = list(subjects), rounds_of(len(subjects))

@@ -257,9 +257,9 @@ def _usual_in(scenario: Scenario) -> dict[str, Any]:
         "policy.threshold_mm": f"{min(0.1, threshold_mm)}..{max(4, threshold_mm)}",
         "policy.max_repeats": f"0..{max(shots // 2, scenario.max_repeats, 1)}",
     }
-    resting = scenario.tracker.ignored_sections
+    ignored = scenario.tracker.ignored_sections
     fixed = fixed_keys(scenario.sequence, scenario.navigator)
-    return {k: v for k, v in usual.items() if k.split(".")[0] not in resting and k not in fixed}
+    return {k: v for k, v in usual.items() if k.split(".")[0] not in ignored and k not in fixed}
 
 
 def _are_numbers(values: list[Any]) -> bool:

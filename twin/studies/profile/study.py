@@ -20,14 +20,14 @@ from twin.registration.interface import ImageRegistration
 from twin.registration.latency import LogNormalLatency
 from twin.registration.remote.method import RemoteRegistration, RemoteSettings
 from twin.registration.remote.network import Exchange
-from twin.results import CommandResult, Heading
+from twin.results import CommandResult
 from twin.scan.build import build
 from twin.scan.pipeline import Progress
 from twin.scenario.model import Scenario, for_subject
 from twin.scenario.paths import by_folder, paths_in
 from twin.scenario.source import Source
 from twin.scenario.yaml_loader import dump_yaml
-from twin.storage.results import heading
+from twin.storage.results import Heading, heading
 from twin.studies.profile import surrogate
 from twin.studies.profile.calibration import Calibration, calibrate
 from twin.studies.varied_keys import scenario_text
@@ -205,7 +205,7 @@ def profile(
     elif latency != LogNormalLatency():  # Written out, the assumed default would pass for stated.
         block["latency"] = latency.model_dump(mode="json")
     summary = ProfileSummary(
-        **cast("Heading", heading("profile")),  # type: ignore[typeddict-item]
+        **heading("profile"),  # type: ignore[typeddict-item]
         description=scenario.description,
         inputs=by_folder(inputs, {place for _, place in paths_in(scenario)}),
         method=scenario.registration.kind,

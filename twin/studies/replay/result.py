@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,13 @@ from motion_models.readers.formats import implied_format, signed_format
 from motion_models.scores import scores
 from policies.policy import PolicySettings
 from twin.errors import InputError
-from twin.results import CommandResult, Heading
+from twin.results import CommandResult
 from twin.scan.build import build
 from twin.scanner.record import NEVER
 from twin.scenario.model import Scenario
 from twin.scenario.paths import TypedPaths, by_folder
 from twin.scenario.yaml_loader import dump_yaml
-from twin.storage.results import heading, sha256_of
+from twin.storage.results import Heading, heading, sha256_of
 from twin.studies.replay.log import ScannerLog, read_log
 from twin.studies.replay.playing import Decisions, Replayer
 from twin.studies.replay.search import Explanation, RuleSearch, differing, misses, padded
@@ -117,7 +117,7 @@ def replay(file: MotionFile, scenario: Scenario, paths: TypedPaths) -> CommandRe
         wider_mm = _within_one_repeat_mm(replayer, log, best) if log.reacquired is None else None
     keys = {key: value for key, value in scenario.resolved().items() if key not in _UNUSED_KEYS}
     summary: ReplaySummary = {
-        **cast("Heading", heading("replay")),
+        **heading("replay"),
         "log": str(file.path),
         "file_format": file.file_format,
         "sequence": scenario.sequence.protocol().name,

@@ -12,7 +12,7 @@ import numpy as np
 from twin.studies.cells import Cell
 from twin.studies.ranking import rankable
 from twin.studies.sensitivity.factors import Factor
-from twin.studies.sensitivity.screening import Scan, Screen
+from twin.studies.sensitivity.screening import ScanArms, Screen
 from twin.studies.sensitivity.variations import Span, ends_of, played
 from twin.studies.statistics import MIN_SUBJECTS, ROUNDING, carried_over
 from twin.studies.tables import Difference, MetricsTable, number_or_none
@@ -80,7 +80,7 @@ class _Outcomes:
 
 
 def effects(
-    screen: Screen, spans: Sequence[Span], subjects: Sequence[int], scan: Scan
+    screen: Screen, spans: Sequence[Span], subjects: Sequence[int], scan: ScanArms
 ) -> dict[Factor, dict[str, Any]]:
     """The effect of each factor alone, from its two ends."""
     if not spans:
@@ -123,7 +123,7 @@ def joint_draws(
     screen: Screen,
     spans: Sequence[Span],
     subjects: Sequence[int],
-    scan: Scan,
+    scan: ScanArms,
     draws: int,
     seed: int,
 ) -> dict[str, Any] | None:

@@ -13,7 +13,7 @@ from twin.studies.tables import MetricsTable
 
 _LEADING = 5
 
-Scan = Callable[[Sequence[Arms], Sequence[int]], MetricsTable]
+ScanArms = Callable[[Sequence[Arms], Sequence[int]], MetricsTable]
 """Scans each arm of each variation on some subjects."""
 
 
@@ -32,7 +32,9 @@ class Screen:
         gaps = (abs(a - b) for a, b in itertools.combinations(self.nominal.tolist(), 2))
         return min([leading[0] / 3, *(gap / 4 for gap in gaps if gap > 0)])
 
-    def changes(self, variations: Sequence[Arms], subjects: Sequence[int], scan: Scan) -> Floats:
+    def changes(
+        self, variations: Sequence[Arms], subjects: Sequence[int], scan: ScanArms
+    ) -> Floats:
         """Each variation's change in the arm that changes most; infinite if other scans fail."""
         table, arms = scan([self.base, *variations], subjects), len(self.base)
         cells = range(len(table.tasks))
@@ -47,7 +49,7 @@ class Screen:
             np.where((faults[1:] == faults[0]) & (sizes >= 0), sizes, np.inf).max(axis=1)
         )
 
-    def joint_change(self, spans: Sequence[Span], subjects: Sequence[int], scan: Scan) -> float:
+    def joint_change(self, spans: Sequence[Span], subjects: Sequence[int], scan: ScanArms) -> float:
         """The change with all these factors at their low ends or all at their high, if larger."""
         variations = []
         for end in (0, 1):

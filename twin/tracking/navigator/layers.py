@@ -83,7 +83,7 @@ class Layer:
 
     tissues: BrightTissues
     lag: float
-    """Its own a_l."""
+    """The lag a_l whose pose this layer has."""
     lags: list[float]
     is_jaw: bool
 
