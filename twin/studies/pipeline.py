@@ -196,11 +196,11 @@ class Study(ExitStack):
         self._work(backlog, backlog.samples(), workers)
 
     def _work(self, backlog: Backlog, batches: Iterator[Work], workers: Workers) -> None:
-        total = max(self.scans, backlog.total)
+        asked = self.scans
         for seconds in backlog.run(batches, workers, self.options.notice):
             self._patience_s -= self._saved_by_workers_s(seconds)
-            if self.options.progress:
-                self.options.progress(total - backlog.missing, max(self.expected, total))
+            if self.options.progress and asked:  # Scans that only time a study are no part of it.
+                self.options.progress(asked - backlog.missing, max(self.expected, asked))
 
     def _workers_for(self, backlog: Backlog, expected_s: float) -> Workers:
         """This process, until the workers would have saved clearly more than their start takes."""

@@ -38,12 +38,10 @@ class Backlog:
                 alike[task.key].append(task)
         self._left: dict[Task, array[int]] = {}
         """Each task's subjects, with the next one last."""
-        self.total = 0
         for first, *others in alike.values():
             subjects = sorted(set(first.subjects).union(*(task.subjects for task in others)))
             missing = journal.missing(replace(first, subjects=subjects) if others else first)
             self._left[first] = array("q", reversed(missing))
-            self.total += len(subjects)
         self._seconds: dict[Task, float] = {}
         self.is_timed = any(task.is_timed for task in tasks)
         self.is_light = all(task.is_light for task in tasks)
