@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 R = TypeVar("R", "ScanResult", "ExamResult")
 
+_WITHOUT_ARMS = "This is the scenario without its arms; `compare` plays them."
+
 
 def load(
     scenario: ScenarioLike,
@@ -82,6 +84,9 @@ def run(
         stated = source.overridden(as_keys(limits), "the limit").resolve()
         run_one = partial(run_scan, progress=progress, before_image=before_image)
         result = run_exam(for_subject(stated, stated.subject), limits, run_one)
+    if cohort.arms:
+        warnings = [*result.summary["warnings"], _WITHOUT_ARMS]
+        result = replace(result, summary=result.summary | {"warnings": warnings})
     overridden = sorted(map(".".join, source.set_for_this_run()))
 
     def as_typed(found: R, keys: Scenario) -> R:

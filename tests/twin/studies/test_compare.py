@@ -140,6 +140,12 @@ def test_the_time_that_is_announced_is_not_that_of_the_first_scans(quick, monkey
         twin.compare(quick | {"subjects": 10_000}, jobs=0, notice=notice)
 
 
+def test_a_run_says_that_it_leaves_the_arms_out(quick):
+    [note] = twin.run(quick | {"arms": {"off": {"policy": "none"}}}).summary["warnings"]
+    assert "without its arms" in note
+    assert not twin.run(quick).summary["warnings"]
+
+
 def test_many_late_or_failed_results_are_a_warning(quick):
     arms = {
         "sound": {"lead_time_ms": 500},
