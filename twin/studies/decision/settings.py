@@ -4,10 +4,10 @@ from typing import Any
 
 from twin.scenario.exam import ONLY, key_in, scan_and_key
 from twin.scenario.model import Scenario, scans_of
-from twin.scenario.overrides import differing_keys
+from twin.scenario.overrides import differing_keys, value_at
 from twin.studies.cells import Cell
 from twin.studies.unused_keys import why_unused
-from twin.studies.varied_keys import own_value, value_at
+from twin.studies.varied_keys import own_value
 
 _ON_THE_CONSOLE = (
     *("tracker.kind", "navigator.kind", "navigator.placement", "lead_time_ms"),
