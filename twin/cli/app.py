@@ -13,11 +13,12 @@ import typer
 
 import twin
 from motion_models.flags import options_as_flags
-from twin.cli import register, rowpair, scenarios, serve, site_data, studies, trace, train
+from twin.cli import explore, register, rowpair, scenarios, serve, site_data, studies, trace, train
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": scenarios.run,
     "check": scenarios.check,
+    "explore": explore.explore,
     "export": scenarios.export,
     "list": scenarios.listing,
     "init": scenarios.init,

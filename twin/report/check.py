@@ -134,11 +134,18 @@ def _navigator_rows(found: Summary) -> Iterator[tuple[str, str]]:
         yield "Navigators", f"{span}: {each}"
 
 
+def _largest_lead_text(found: Summary) -> str:
+    if (largest_ms := found["max_lead_time_ms"]) is not None:
+        return f"{largest_ms:.10g} ms"
+    return "any, since its time is inserted" if found["inserted_ms"] else "none"
+
+
 def _timing_rows(found: Summary) -> list[tuple[str, str]]:
-    largest, longest_s = found["max_lead_time_ms"], found["longest_time_s"]
+    longest_s = found["longest_time_s"]
     each = " in each concatenation" if found["slices"] else ""
+    dummies = f", after {found['dummy_shots']} dummy{each}" * bool(found["dummy_shots"])
     rows = [
-        ("Shots", f"{found['shots']}, after {found['dummy_shots']} dummy{each}"),
+        ("Shots", f"{found['shots']}{dummies}"),
         ("Echoes", f"{found['echoes']}, {found['echo_spacing_ms']:.4g} ms apart"),
         ("TR", _tr_text(found)),
         ("Nominal scan time", f"{clock(found['nominal_time_s'])} ({found['nominal_time_s']:g} s)"),
@@ -151,7 +158,7 @@ def _timing_rows(found: Summary) -> list[tuple[str, str]]:
         rows += [
             *_navigator_rows(found),
             ("Lead time", f"{found['lead_time_ms']:.10g} ms"),
-            ("Largest lead time that fits", "none" if largest is None else f"{largest:.10g} ms"),
+            ("Largest lead time that fits", _largest_lead_text(found)),
         ]
     if snrs := found["navigator_snr"]:
         word, shown = (" and ", snrs) if len(snrs) < 3 else (" to ", (min(snrs), max(snrs)))

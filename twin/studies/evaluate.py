@@ -1,7 +1,7 @@
 """`twin.evaluate`: any points on any subjects, on workers that last between calls."""
 
 import atexit
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -9,11 +9,25 @@ import pandas as pd
 from twin.errors import InputError
 from twin.scenario.model import MAX_SUBJECTS
 from twin.scenario.source import Source
-from twin.studies.cells import arms_of, cell_of, refuse_too_many, subjects_of
+from twin.studies.cells import Cell, arms_of, cell_of, refuse_too_many, subjects_of
 from twin.studies.pipeline import Options, Study
 from twin.studies.varied_keys import plain
 
-_LASTING: dict[tuple[int | None, str | None], Study] = {}
+
+class LastingStudy(Study):
+    """A study that is asked one question after another, and keeps its workers and its scans."""
+
+    has_begun = False
+
+    def begin(self, cells: Sequence[Cell], subjects: Sequence[int], *question: object) -> None:
+        if self.has_begun:
+            self.begin_again(self.options, cells, subjects)
+        else:
+            super().begin(cells, subjects, *question)
+            self.has_begun = True
+
+
+_LASTING: dict[tuple[int | None, str | None], LastingStudy] = {}
 """The study of the last call, by where it ran."""
 
 
@@ -30,16 +44,13 @@ def evaluate(
     cells = [cell_of(name, arm, point) for name, arm in arms.items() for point in points]
     numbers = subjects_of(cells) if subjects is None else _subject_numbers(subjects)
     refuse_too_many(len(numbers), len(cells))
-    is_new = (where := (options.jobs, options.scheduler)) not in _LASTING
-    if is_new:
+    if (where := (options.jobs, options.scheduler)) not in _LASTING:
         shutdown()
-        _LASTING[where] = Study(options)
+        _LASTING[where] = LastingStudy(options)
     study = _LASTING[where]
-    if not is_new:  # Bad input does not cost the workers and the scans.
-        study.begin_again(options, cells, numbers)
+    study.options = options
+    study.begin(cells, numbers)  # Bad input does not cost the workers and the scans.
     try:
-        if is_new:
-            study.begin(cells, numbers)
         metrics = study.scan(cells, numbers)
     except BaseException as error:  # The workers may be in the middle of anything.
         _LASTING.pop(where).__exit__(type(error), error, error.__traceback__)
