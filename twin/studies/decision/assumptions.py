@@ -5,7 +5,7 @@ for rescans and an exam's set-up are moved in the metrics, and the tracker's ass
 by their terms in the error budget. Only `sensitivity` varies each assumed value.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any, TypedDict
 
@@ -41,7 +41,7 @@ _KEYS = {
 }
 """How the keys start that stand for each topic. All but the first are terms of the budget."""
 
-Sides = Mapping[str, int]
+Sides = dict[str, int]
 """The places of the cells, under `today` and `proposal`."""
 
 
