@@ -11,7 +11,7 @@ from twin.report.words import capitalised, clock, listed, rounded_percent
 MOTION, SUCCESS, IMAGE = (f"{name}.mean" for name in (RESIDUAL, USABLE_IN_SLOT, SSIM))
 SCAN_TIME = "scan_time_s.mean"
 TIMES = f"{EXPECTED_TIME}.mean", SCAN_TIME
-_NOUNS = {MOTION: "motion", **dict.fromkeys(TIMES, "time"), IMAGE: "SSIM"}
+_NOUNS = {MOTION: "motion", **dict.fromkeys(TIMES, "time"), IMAGE: "SSIM", SUCCESS: "success"}
 _OF_SHARES = {
     SUCCESS: ("exams", "succeed"),
     "rescan_percent.mean": ("scans", "are done again"),
@@ -47,7 +47,9 @@ def answer(changes: Changes, proposal: str, today: str, also: str | None = None)
         for n, (name, change) in enumerate(changes.items())
         if not n or name in (also, MOTION, *TIMES)
     ]
-    return f"With {proposal} in place of {today}: {listed(parts)}."
+    is_few = any(c["outcome"] == "unclear" and c["low"] is None for c in changes.values())
+    few = " The subjects are too few for an interval." * is_few
+    return f"With {proposal} in place of {today}: {listed(parts)}.{few}"
 
 
 def value_of(name: str, value: float) -> str:
@@ -87,12 +89,13 @@ def _headline(name: str, change: Summary, image_note: str) -> Headline:
     note = image_note * (name == IMAGE)
     if change["today"] is None:
         return Headline(value_of(name, change["proposal"]), statistic_text(name) + note)
-    own, other = (value_of(name, change[side]) + note for side in ("proposal", "today"))
+    own, other = (value_of(name, change[side]) for side in ("proposal", "today"))
     colour = {"better": colours.GOOD, "worse": colours.CAUTION if name in TIMES else colours.BAD}
     if change["outcome"] not in colour:
-        words = "The same" if change["outcome"] == "same" else "No clear change"
+        words = "No clear change" if change.get("low") is not None else "Too few to tell"
+        words = "The same" if change["outcome"] == "same" else words
         return Headline(
-            words, f"{statistic_text(name).removeprefix('mean ')}: {own} against {other}"
+            words, f"{statistic_text(name).removeprefix('mean ')}{note}: {own} against {other}"
         )
     value, detail = capitalised(in_words(name, change)), f"{own} against {other}"
     if name in _OF_SHARES:
@@ -100,7 +103,7 @@ def _headline(name: str, change: Summary, image_note: str) -> Headline:
         value, detail = f"{own} {do.removeprefix('are ')}", f"of all {things}, against {other}"
         detail += ": in the slot, and every scan usable" * (name == SUCCESS)
     elif name == IMAGE:
-        value, detail = f"SSIM {own}", f"against {other}; a still head has 1"
+        value, detail = f"SSIM {own}", f"against {other}{note}; a still head has 1"
     elif name == MOTION:
         detail = f"a weighted residual of {detail}"
     elif name in TIMES and "low" in change:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from twin.metrics.table import (
     ALL_USABLE,
@@ -23,7 +23,7 @@ from twin.metrics.table import (
     millimetres,
 )
 from twin.report import changes
-from twin.report.colours import BAD, BASELINE, CAUTION, DESIGN, FAINT, GOOD, INK
+from twin.report.colours import BAD, CAUTION, DESIGN, FAINT, GOOD, INK
 from twin.report.document import Document, Headline, Plot, Section, Summary, Table
 from twin.report.run.verdict import is_tracked
 from twin.report.small_print import rests_on
@@ -39,12 +39,12 @@ if TYPE_CHECKING:
 Timeline = tuple[str, Summary, Summary]
 """A row's name, its exam's settings with the names of its `scans`, and one subject's metrics."""
 
-_BARS = {
-    "set-up": FAINT,
-    "scan": DESIGN,
-    "overhead": CAUTION,
-    "done again": BASELINE,
-    "unusable": BAD,
+_BARS: dict[str, dict[str, Any]] = {
+    "set-up": {"fc": FAINT},
+    "scan": {"fc": DESIGN},
+    "overhead": {"fc": CAUTION},
+    "done again": {"fc": (CAUTION, 0.45)},
+    "unusable": {"fc": BAD},
 }
 _LEAST_NAMED = 0.012
 """The share of the axis that each letter of a scan's name needs."""
@@ -84,11 +84,17 @@ def _headlines(run: "ExamResult") -> list[Headline]:
         Headline(str(again), "done again", CAUTION if again else FAINT),
         Headline(str(unusable), "left unusable", BAD if unusable else FAINT),
     ]
+    if gain := _against_uncorrected(run):
+        found.insert(1, *changes.headlines({changes.MOTION: gain}))
+    return found
+
+
+def _against_uncorrected(run: "ExamResult") -> Summary | None:
+    """The mean residual of the first tries, against that of the same scans with no tracker."""
     if not any(map(is_tracked, run.scans.values())):
-        return found
+        return None
     plain_mm = fmean(scan.summary["uncorrected_weighted_mm"] for scan in run.scans.values())
-    gain = {changes.MOTION: changes.of_one_scan(plain_mm, s[RESIDUAL])}
-    return [*changes.headlines(gain), *found]
+    return changes.of_one_scan(plain_mm, run.summary[RESIDUAL])
 
 
 def rescan_text(s: Summary) -> str:
@@ -127,10 +133,17 @@ def _verdict(run: "ExamResult") -> str:
         usable = f"Left unusable: {listed(_unusable(run))}."
     elif RESCANNED not in s:
         usable = "No limit for rescans is set, so no scan is judged."
+    leaves = ""
+    if gain := _against_uncorrected(run):
+        leaves = (
+            f"Its scans leave {changes.in_words(changes.MOTION, gain)}: a weighted residual of "
+            f"{millimetres(gain['proposal'])}, against {millimetres(gain['today'])} uncorrected."
+        )
     return sentences(
         f"The exam takes {clock(s[EXPECTED_TIME])}, and {ends}.",
         f"Done again: {listed(again)}." if again else "",
         usable,
+        leaves,
     )
 
 
@@ -169,7 +182,7 @@ def plot_timelines(panels: Mapping[str, Sequence[Timeline]]) -> "Figure":
         axes.tick_params(axis="y", length=0)
         axes.set(xlim=(0, end_min), ylim=(len(own) - 0.5, -0.5), title=title)
     every[-1].set(xlabel="Minutes")
-    handles = [Patch(color=colour, label=name) for name, colour in _BARS.items()]
+    handles = [Patch(**style, label=name) for name, style in _BARS.items()]
     slot = Line2D([], [], color=INK, ls="", marker="|", ms=12, mew=1.5, label="end of the slot")
     figure.legend(handles=[*handles, slot], loc="outside upper center", ncols=6)
     return figure
@@ -178,9 +191,10 @@ def plot_timelines(panels: Mapping[str, Sequence[Timeline]]) -> "Figure":
 def _draw_exam(axes: "Axes", row: int, exam: Summary, s: Summary, end_min: float) -> None:
     def bar(start_s: float, time_s: float, sort: str, name: str = "") -> None:
         left_min = exam["setup_min"] + start_s / 60
-        axes.barh(row, time_s / 60, 0.7, left_min, color=_BARS[sort], ec="white", lw=0.6)
+        axes.barh(row, time_s / 60, 0.7, left_min, ec="white", lw=0.6, **_BARS[sort])
         if time_s / 60 > _LEAST_NAMED * end_min * len(name):
-            axes.text(left_min + time_s / 120, row, name, ha="center", va="center", color="white")
+            colour = INK if sort == "done again" else "white"
+            axes.text(left_min + time_s / 120, row, name, ha="center", va="center", color=colour)
 
     bar(-60 * exam["setup_min"], 60 * exam["setup_min"], "set-up")
     for name in exam["scans"]:

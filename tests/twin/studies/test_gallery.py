@@ -2,8 +2,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
+import twin
+from twin.metrics.table import RESIDUAL
 from twin.results import CommandResult
+from twin.scan.pipeline import measure
+from twin.studies import gallery as galleries
 
 STUDY = """
 motion: nodding
@@ -37,3 +42,18 @@ def test_a_comparison_shows_the_median_subjects_images_and_redraws_them(cli):
     Path("out/images-2.svg").unlink()
     assert cli("report", "out").exit_code == 0
     assert Path("out/images-2.svg").read_bytes() == drawn
+
+
+def test_an_exams_gallery_has_each_scan_as_it_was_played_after_the_rescans_before_it(monkeypatch):
+    small = {"kind": "flair-7t", "matrix": [32, 32, 24], "echoes": 60}
+    scans = {"a": {"rescan_above_mm": 0.001}, "b": {"image": {"resolution_mm": 8}}}
+    keys = {"sequence": small, "registration": "ideal", "subjects": 1, "exam": {"scans": scans}}
+    drawn, planes_of = [], galleries.scan_planes
+    monkeypatch.setattr(galleries, "scan_planes", lambda s: drawn.append(s) or planes_of(s))
+    found = twin.compare(keys | {"arms": {"plain": {"tracker": "none"}, "imoco": {}}}, jobs=0)
+    assert list(found.arrays) == ["b.image_plots"]
+    assert found.scans["a.rescan_percent"].tolist() == [100, 100]
+    again = [measure(scan)[RESIDUAL] for scan in drawn]
+    assert again == pytest.approx(found.scans[f"b.{RESIDUAL}"].tolist())
+    assert "images-1" in found.plots
+    assert found.document().sheet.picture.title == "One patient's images, in the scan b"

@@ -64,7 +64,6 @@ _OF_MOTION = (
     "residual_rms_mm",
     "residual_p95_mm",
     "residual_max_mm",
-    RESIDUAL,
     "residual_in_plane_mm",
     "residual_through_plane_mm",
     "residual_worst_slice_mm",
@@ -256,7 +255,7 @@ def _small_print(run: ScanResult) -> list[Section]:
 
 
 def _every_metric(run: ScanResult) -> Table:
-    rows = _rows(run, *_OF_TIME)
+    rows = _rows(run, RESIDUAL, *_OF_TIME)
     if run.record.has_navigators:
         rows += _rows(run, "late_results", "failed_results")
     elif run.record.has_frames:

@@ -1,17 +1,18 @@
 """The documents of `twin compare` and `twin sweep`."""
 
+import math
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from twin.metrics.table import METRICS, NRMSE_BY_ECHO, PHASE_ERROR, TRACKING
+from twin.metrics.table import METRICS, NRMSE_BY_ECHO, PHASE_ERROR, RESIDUAL, TRACKING
 from twin.report import changes
 from twin.report.differing_keys import differing_note, differing_sections
 from twin.report.document import Document, Plot, Section, Summary
 from twin.report.study import exams, gallery, one_page, plots, tables
 from twin.report.study.baseline import against_baseline, baseline_of
-from twin.report.study.cells import by_sequence, has_arms
+from twin.report.study.cells import by_sequence, has_arms, mean_of
 from twin.report.study.sections import (
     brief_metrics,
     curves_text,
@@ -23,13 +24,18 @@ from twin.report.study.sections import (
 from twin.report.words import count, listed, sentences, short
 from twin.results import CommandResult
 from twin.studies.decision.changes import changes_from_baseline
+from twin.studies.statistics import MIN_SUBJECTS
 from twin.studies.study import cells_of
 from twin.studies.tables import MISFIT
 
 _MOST_HEAT_MAPS = 12
 _MOST_DETAILED, _ARMS_IN_A_TABLE = 16, 8
 _ROWS_IN_TERMINAL = 40
-_NAME_LETTERS, _OTHERS_TOLD = 40, 3
+_NAME_LETTERS, _OTHERS_TOLD = 32, 3
+_NO_RIVAL = (
+    "The other arms failed, or differ in their patients, their limit for rescans, their sequence "
+    "or their kind of correction. Any that was scanned can be named as the proposal."
+)
 
 
 def document(result: CommandResult[Any]) -> Document:
@@ -58,37 +64,36 @@ def document(result: CommandResult[Any]) -> Document:
 def _advice(s: Summary) -> one_page.Advice:
     decision = s["decision"]
     today, proposal = (short(decision[side] or "", _NAME_LETTERS) for side in ("today", "proposal"))
-    heading = f"Change to {proposal}"
-    if decision["today"] is None:
-        heading = f"No other design was set against {proposal}" if has_arms(s) else "One design"
-    elif not decision["gain_in"]:
-        heading = f"No clear gain over {today}"
-    elif decision["may_be_chance"]:
-        heading = f"{proposal} may be better; more subjects would tell"
     is_to_change, cautions = bool(decision["gain_in"]) and not decision["may_be_chance"], []
-    if has_arms(s) and decision["today"] is None:
-        cautions.append(
-            "The other arms failed, or differ in their patients, their limit for rescans, their "
-            "sequence or their kind of correction. Any of them can be named as the proposal."
+    heading = f"Change to “{proposal}”"
+    if decision["today"] is None:
+        heading = (
+            f"Nothing was set against “{proposal}”" if has_arms(s) else "The design as it stands"
         )
+        cautions.append(_NO_RIVAL if has_arms(s) else "Only a scenario with arms has a proposal.")
+    elif decision["subjects"] < MIN_SUBJECTS:
+        heading = "Too few subjects to decide"
+    elif not decision["gain_in"]:
+        heading = f"Keep “{today}”: no clear gain from “{proposal}”"
+    elif not is_to_change:
+        heading = f"“{proposal}” may be better; more subjects would tell"
     names = {"today": today, "proposal": proposal if has_arms(s) else "as it stands"}
     return one_page.Advice(heading, is_to_change, names, cautions, _other_arms(s))
 
 
 def _other_arms(s: Summary) -> str:
-    """What the arms that the one page leaves out would give."""
+    """What the arms that the one page leaves out would give, those of least residual first."""
     decision, arms = s["decision"], {arm["arm"]: arm for arm in s["arms"]}
     shown = decision["today"] or decision["proposal"], decision["proposal"]
     if not (others := [arm for name, arm in arms.items() if name not in shown]):
         return ""
     told = []
-    for arm in others:
-        if baseline_of(arm, s) is arms[shown[0]] and not arm["judged_by_image"]:
-            found = changes_from_baseline(arm)
-            names = dict.fromkeys([*found][:: max(len(found) - 1, 1)])
-            words = ", ".join(changes.in_words(name, found[name]) for name in names)
-            told.append(f"{short(arm['arm'], _NAME_LETTERS // 2)} ({words})")
-    told = told[:_OTHERS_TOLD]
+    for arm in sorted(others, key=lambda arm: mean_of(arm, RESIDUAL, math.inf)):
+        is_paired = arm["is_ranked"] and baseline_of(arm, s) is arms[shown[0]]
+        if is_paired and len(told) < _OTHERS_TOLD:
+            first, *_, time = changes_from_baseline(arm).items()
+            words = ", ".join(changes.in_words(*change) for change in (first, time))
+            told.append(f"{short(arm['arm'], 24)} ({words})")
     rest = f"report.html has {count(len(others) - len(told), 'more arm')}."
     return sentences(
         f"Also tried: {'; '.join(told)}." * bool(told), rest * (len(others) > len(told))

@@ -81,6 +81,6 @@ def pair(s: Summary, arrays: Mapping[str, Arrays], titles: Mapping[str, str]) ->
             arms = (arm for arm in s["arms"] if arm["arm"] in titles)
             coarsest_mm = max(mean_of(arm, metric_in(scan, RESOLUTION), 0) for arm in arms)
             text += f" Simulated at {coarsest_mm:.3g} mm, which hides damage." * bool(coarsest_mm)
-            title = f"One patient's {scan}" if scan else "One patient's images"
+            title = "One patient's images" + f", in the scan {scan}" * bool(scan)
             return Section(title, text, Plot("pair", partial(plot_pair, panels)))
     return None

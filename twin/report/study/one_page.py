@@ -18,7 +18,7 @@ from twin.results import CommandResult
 from twin.studies.decision.settings import is_changed
 from twin.studies.statistics import MIN_SUBJECTS, Statistic
 
-_MOST_SETTINGS, _MOST_OUTCOMES, _MOST_WARNINGS = 8, 8, 3
+MOST_SETTINGS, MOST_OUTCOMES, MOST_WARNINGS = 12, 8, 4
 _ROWS = dict(zip(TIMES, ("Time with rescans", "Scan time"), strict=True))
 
 
@@ -44,7 +44,9 @@ def sheet(result: CommandResult[Any], advice: Advice) -> Sheet:
     if decision["today"] is None:
         titles = {"proposal": "This design"}
     warnings = [*_cautions(decision), *advice.cautions, *s["warnings"]]
-    more = f"report.html has {count(len(warnings) - _MOST_WARNINGS, 'more warning')}."
+    if len(warnings) > MOST_WARNINGS:
+        more = count(len(warnings) - MOST_WARNINGS + 1, "more warning")
+        warnings[MOST_WARNINGS - 1 :] = [f"There are {more}: read report.html before deciding."]
     return Sheet(
         title=" · ".join(filter(None, (short(Path(s["name"]).name), s["description"]))),
         advice=advice.heading,
@@ -55,7 +57,7 @@ def sheet(result: CommandResult[Any], advice: Advice) -> Sheet:
         settings=_settings(decision, titles, advice),
         picture=_picture(result, titles, advice),
         assumptions=assumptions.assumption_sections(s),
-        warnings=warnings[:_MOST_WARNINGS] + [more] * (len(warnings) > _MOST_WARNINGS),
+        warnings=warnings,
         small_print=list(filter(None, _small_print(s))),
     )
 
@@ -97,7 +99,7 @@ def _cautions(decision: Summary) -> Iterator[str]:
 def _outcomes(decision: Summary, titles: Mapping[str, str], note: str) -> Section:
     rows: list[list[object]] = []
     is_pair = "today" in titles
-    for name, change in list(decision["changes"].items())[:_MOST_OUTCOMES]:
+    for name, change in list(decision["changes"].items())[:MOST_OUTCOMES]:
         statistic = Statistic.named(name)
         metric = metric_of(statistic.metric)
         label = _ROWS.get(name, metric.title) + f", {statistic.name}" * (statistic.name != "mean")
@@ -118,7 +120,9 @@ def _difference(name: str, change: Summary) -> ValueWithInterval | str:
 
 
 def _signed_clock(seconds: float) -> str:
-    return f"{seconds:+.2g} s" if abs(seconds) < 0.5 else "+-"[seconds < 0] + clock(abs(seconds))
+    if abs(seconds) < 0.5:
+        return f"{seconds:+.1g} s" if seconds else "0"
+    return "+-"[seconds < 0] + clock(abs(seconds))
 
 
 def _settings(decision: Summary, titles: Mapping[str, str], advice: Advice) -> Section:
@@ -131,17 +135,17 @@ def _settings(decision: Summary, titles: Mapping[str, str], advice: Advice) -> S
     shown = [key for key, values in settings.items() if is_changed(values) or len(titles) == 1]
     rows = [
         [setting_name(key), *(text(key, settings[key], side) for side in titles)]
-        for key in shown[:_MOST_SETTINGS]
+        for key in shown[:MOST_SETTINGS]
     ]
     notes = []
-    if left_out := shown[_MOST_SETTINGS:]:
+    if left_out := shown[MOST_SETTINGS:]:
         notes.append(f"summary.json has {count(len(left_out), 'more value')}, under decision.")
     if "policy.kind" in shown:
         policy = setting_value("policy.kind", settings["policy.kind"]["proposal"])
         notes.append(f"Policy {policy}." * (policy.text != policy.short))
     if staying := [key for key in settings if key not in shown]:
-        kept = (f"{setting_name(k).lower()} {text(k, settings[k], 'proposal')}" for k in staying)
-        notes.append(f"As today: {', '.join(kept)}.")
+        kept = (f"{setting_name(k)}: {text(k, settings[k], 'proposal')}" for k in staying)
+        notes.append(f"These stay. {'; '.join(kept)}.")
     title = "What to set" if advice.is_to_change else "The settings"
     return Section(title, sentences(*notes), table=Table(rows, ["", *titles.values()]))
 

@@ -39,7 +39,7 @@ from twin.report.words import needed_ms, room_ms, short, value_text
 from twin.studies.study import cells_of
 from twin.studies.tables import MISFIT
 
-_MARKERS = "oD^vPX*p"
+_MARKERS = "oD^vp<>h"
 _MOST_NAMED = 19
 _TOUCHING = 0.025
 """About a marker's size, as a share of an axis."""
@@ -124,7 +124,7 @@ def _scatter(axes: Axes, s: Summary, cells: list[Cell], across: str) -> tuple[li
             for name in (across, RESIDUAL)
         )
         axes.plot(xs, [y, y], [x, x], ys, color=colour, alpha=0.35)
-        axes.plot(x, y, marker, color=colour, ms=8 + 5 * min(above, 5), mec="white", zorder=3)
+        axes.plot(x, y, marker, color=colour, ms=9 + 5 * min(above, 5), mec="white", zorder=3)
     axes.set(xlabel=METRICS[across].title, ylabel=METRICS[RESIDUAL].title)
     log_if_wide(axes, "y", column(cells, RESIDUAL))
     handles = [Line2D([], [], ls="", color=c, marker=m, ms=8, mec="white") for _, c, m in legend]

@@ -79,7 +79,7 @@ def decision_of(
     old, new = (metrics.tasks[n].cell for n in (today, proposal))
     usual = usual_goals(metrics, today, proposal)
     goals = goals or usual
-    every = {**goals, **usual, **_OF_RESCANS, **(shown or {}), **goals}
+    every = {**goals, **usual, **(shown or {}), **_OF_RESCANS, **goals}
     changes = changes_of(metrics, today, proposal, every)
     gain = gain_in({name: changes[name] for name in map(str, goals) if name in changes})
     strict = changes_of(metrics, today, proposal, goals, 1 - (1 - CONFIDENCE) / rivals)
