@@ -1,4 +1,4 @@
-"""The document of one exam, its timeline, and what a run says of a rescan."""
+"""The document of one exam, and the timelines of exams."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -95,20 +95,6 @@ def _against_uncorrected(run: "ExamResult") -> Summary | None:
         return None
     plain_mm = fmean(scan.summary["uncorrected_weighted_mm"] for scan in run.scans.values())
     return changes.of_one_scan(plain_mm, run.summary[RESIDUAL])
-
-
-def rescan_text(s: Summary) -> str:
-    """What a scan's verdict adds, if the scan has a limit."""
-    if LIMIT not in s:
-        return ""
-    limit = f"the limit of {millimetres(s[LIMIT])}"
-    if not s[RESCANNED]:
-        return f"It is within {limit}, and is not done again."
-    outcome = "is still unusable" if s[UNUSABLE] else "is usable"
-    return (
-        f"It fails {limit}, so it is done again. The better of the two leaves "
-        f"{millimetres(s[KEPT_RESIDUAL])} and {outcome}; both take {clock(s[EXPECTED_TIME])}."
-    )
 
 
 def _having(run: "ExamResult", metric: str) -> list[str]:

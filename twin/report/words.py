@@ -62,7 +62,7 @@ def value_text(value: Any) -> str:
 def latency_text(latency: Mapping[str, Any]) -> str:
     """A latency's kind, and its other keys that have a value."""
     keys = (
-        f"{key} {f'{value:.4g}' if isinstance(value, float) and value < 1000 else value}"
+        f"{key} {value_text(round(value, 4) if isinstance(value, float) else value)}"
         for key, value in latency.items()
         if value is not None and key != "kind"
     )

@@ -30,6 +30,13 @@ onload = () => {
   ].join("|");
 };
 </script>"""
+OVERFLOW = """<iframe src="one-page.html" width="1100" height="800"></iframe><pre></pre><script>
+onload = () => {
+  const boxes = [...frames[0].document.querySelectorAll("body, section")];
+  const over = box => box.scrollWidth > box.clientWidth || box.scrollHeight > box.clientHeight + 1;
+  document.querySelector("pre").textContent = boxes.filter(over).length;
+};
+</script>"""
 
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
@@ -85,6 +92,13 @@ def crowded():
         warnings=[long] * one_page.MOST_WARNINGS,
         small_print=[long],
     )
+
+
+def test_nothing_runs_over_the_one_pages_edges(crowded, tmp_path):
+    """A browser would shrink such a page, and still print one sheet."""
+    (tmp_path / "one-page.html").write_text(one_page_html(crowded), encoding="utf-8")
+    (tmp_path / "probe.html").write_text(OVERFLOW)
+    assert "<pre>0</pre>" in chromium(tmp_path / "probe.html", "--dump-dom")
 
 
 @pytest.mark.parametrize(("paper", "points"), [("A4", [595, 842]), ("letter", [612, 792])])

@@ -9,6 +9,8 @@ import pytest
 
 import twin
 from twin.metrics.table import RESIDUAL
+from twin.studies.decision.changes import gain_in
+from twin.studies.statistics import Statistic
 
 MOTION, TIME = f"{RESIDUAL}.mean", "scan_time_s.mean"
 KEYS = {
@@ -77,7 +79,7 @@ def test_a_named_proposal_is_shown_though_it_loses_to_a_named_today():
     decision = found.summary["decision"]
     assert found.summary["arms"][0]["arm"] == "updates"
     assert (decision["gain_in"], decision["changes"][MOTION]["outcome"]) == (None, "worse")
-    assert "Keep “updates”" in text_of(found.one_page())
+    assert "“plain” does not clearly beat “updates”" in text_of(found.one_page())
 
 
 @pytest.mark.parametrize(
@@ -95,7 +97,8 @@ def test_a_wrong_name_is_refused(named, message):
 @pytest.mark.parametrize(
     ("arms", "subjects", "advice"),
     [
-        ({"a": {}, "b": {"tolerance_mm": 2}}, 6, "Keep “a”: no clear gain from “b”"),
+        ({"a": {}, "b": {}}, 6, "“b” does not clearly beat “a”"),
+        ({"a": {}, "b": {}, "c": {}}, 5, "Nothing that was tried clearly beats “a”"),
         (ARMS, 3, "Too few subjects to decide"),
         ({"a": {}, "b": {"sequence": {"kind": "t2-space"}, "tracker": "none"}}, 5, "Nothing was"),
         ({}, 2, "The design as it stands"),
@@ -117,6 +120,15 @@ def test_the_best_of_many_must_beat_today_by_more_than_one_that_was_named():
     assert picked["changes"] == named["changes"]
     assert (picked["rivals"], picked["may_be_chance"]) == (8, True)
     assert (named["gain_in"], named["may_be_chance"]) == (MOTION, False)
+
+
+@pytest.mark.parametrize(("most_mm", "gain"), [(0.04, TIME), (0.06, None)])
+def test_a_quicker_design_wins_only_if_it_cannot_leave_5_percent_more_motion(most_mm, gain):
+    changes = {
+        MOTION: {"today": 1, "low": -0.1, "high": most_mm, "outcome": "unclear"},
+        TIME: {"today": 500, "low": -40, "high": -20, "outcome": "better"},
+    }
+    assert gain_in(changes, {Statistic.named(name): 1 for name in changes}) == gain
 
 
 def test_an_exams_page_moves_the_limit_and_the_set_up():

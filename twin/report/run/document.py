@@ -19,7 +19,6 @@ from twin.metrics.table import (
 from twin.report import changes
 from twin.report.colours import BAD
 from twin.report.document import Document, Headline, Plot, Section, Table
-from twin.report.exam import rescan_text
 from twin.report.run import plots
 from twin.report.run.signal import navigator_sections
 from twin.report.run.slices import slice_sections, tr_section
@@ -29,6 +28,7 @@ from twin.report.run.verdict import (
     budget_by_cause,
     is_tracked,
     metric_text,
+    rescan_text,
     verdict,
     warnings,
 )

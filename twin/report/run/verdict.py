@@ -5,13 +5,18 @@ from collections import Counter
 
 from twin.metrics.phase import outweighs_residual
 from twin.metrics.table import (
+    EXPECTED_TIME,
+    KEPT_RESIDUAL,
+    LIMIT,
     METRICS,
     OVERHEAD,
     PHASE_ERROR,
+    RESCANNED,
     RESIDUAL,
     RESOLUTION,
     SSIM,
     TRACKING,
+    UNUSABLE,
     millimetres,
 )
 from twin.report import changes
@@ -156,6 +161,20 @@ def _field_verdict(run: ScanResult) -> str:
     if not outweighs_residual(max(errors_rad), run.summary[RESIDUAL]):
         return ""
     return f" {capitalised(phase_text(max(errors_rad), len(errors_rad) > 1))}"
+
+
+def rescan_text(s: Summary) -> str:
+    """What a scan's verdict adds, if the scan has a limit."""
+    if LIMIT not in s:
+        return ""
+    limit = f"the limit of {millimetres(s[LIMIT])}"
+    if not s[RESCANNED]:
+        return f"It is within {limit}, and is not done again."
+    outcome = "is still unusable" if s[UNUSABLE] else "is usable"
+    return (
+        f"It fails {limit}, so it is done again. The better of the two leaves "
+        f"{millimetres(s[KEPT_RESIDUAL])} and {outcome}; both take {clock(s[EXPECTED_TIME])}."
+    )
 
 
 def warnings(run: ScanResult) -> list[str]:

@@ -1,9 +1,9 @@
 """The assumptions that matter most to a decision, in words."""
 
-from twin.metrics.table import LIMIT, RESIDUAL, millimetres
+from twin.metrics.table import LIMIT, METRICS, RESIDUAL, USABLE_IN_SLOT, millimetres
 from twin.report.changes import value_of
 from twin.report.document import Section, Summary
-from twin.report.words import count, latency_text, rounded_percent, sentences, short
+from twin.report.words import count, latency_text, rounded_percent, sentences, short, value_text
 from twin.studies.decision.assumptions import LONGER_SETUP_MIN, STRICTER_LIMIT
 
 METHOD = (
@@ -38,15 +38,16 @@ def assumption_sections(s: Summary) -> list[Section]:
 
 
 def _assumed(assumed: Summary | None) -> str:
-    if not assumed or not isinstance(assumed["value"], int | float):
+    if not assumed:
         return ""
-    low, high = assumed["range"]
-    return f"Assumed: {assumed['key']} is {assumed['value']:.3g}, and may be {low:g} to {high:g}."
+    key, value, (low, high) = assumed["key"], assumed["value"], assumed["range"]
+    has = f" is {value:.3g}, and" if isinstance(value, int | float) else ", which"
+    return f"Assumed: {key}{has} may be {value_text(low)} to {value_text(high)}."
 
 
 def _both(metric: str, sides: Summary) -> str:
     values = [value_of(f"{metric}.mean", value) for value in sides.values()]
-    return f"{values[0]} today and {values[1]} with the change" if values[1:] else values[0]
+    return f"{values[0]} today and {values[1]} after" if values[1:] else values[0]
 
 
 def _patients(s: Summary, found: Summary) -> tuple[str, str]:
@@ -56,9 +57,9 @@ def _patients(s: Summary, found: Summary) -> tuple[str, str]:
         source = f"The motion is from {count(found['traces'], 'recording')}."
     if s["distinct_motions"] == 1 or None in (*found["calm"].values(), *found["restless"].values()):
         return title, f"{source} These scans do not show how other people would fare."
-    what = "is left with" if metric == RESIDUAL else "succeeds in"
+    what = {RESIDUAL: "residual", USABLE_IN_SLOT: "success"}.get(metric, METRICS[metric].name)
     calm, restless = (_both(metric, found[half]) for half in ("calm", "restless"))
-    return title, f"{source} The calmer half {what} {calm}; the other half, {restless}."
+    return title, f"{source} The calmer half's {what} is {calm}; the rest's, {restless}."
 
 
 def _limit(s: Summary, found: Summary) -> tuple[str, str]:

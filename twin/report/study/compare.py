@@ -73,8 +73,12 @@ def _advice(s: Summary) -> one_page.Advice:
         cautions.append(_NO_RIVAL if has_arms(s) else "Only a scenario with arms has a proposal.")
     elif decision["subjects"] < MIN_SUBJECTS:
         heading = "Too few subjects to decide"
+    elif decision["unlike_terms"]:
+        heading, is_to_change = f"“{proposal}” differs in more than its design", False
     elif not decision["gain_in"]:
-        heading = f"Keep “{today}”: no clear gain from “{proposal}”"
+        heading = f"“{proposal}” does not clearly beat “{today}”"
+        if decision["rivals"] > 1:
+            heading = f"Nothing that was tried clearly beats “{today}”"
     elif not is_to_change:
         heading = f"“{proposal}” may be better; more subjects would tell"
     names = {"today": today, "proposal": proposal if has_arms(s) else "as it stands"}
@@ -87,7 +91,7 @@ def _other_arms(s: Summary) -> str:
     shown = decision["today"] or decision["proposal"], decision["proposal"]
     if not (others := [arm for name, arm in arms.items() if name not in shown]):
         return ""
-    told = []
+    told: list[str] = []
     for arm in sorted(others, key=lambda arm: mean_of(arm, RESIDUAL, math.inf)):
         is_paired = arm["is_ranked"] and baseline_of(arm, s) is arms[shown[0]]
         if is_paired and len(told) < _OTHERS_TOLD:

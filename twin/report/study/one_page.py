@@ -18,7 +18,7 @@ from twin.results import CommandResult
 from twin.studies.decision.settings import is_changed
 from twin.studies.statistics import MIN_SUBJECTS, Statistic
 
-MOST_SETTINGS, MOST_OUTCOMES, MOST_WARNINGS = 12, 8, 4
+MOST_SETTINGS, MOST_OUTCOMES, MOST_WARNINGS = 12, 8, 3
 _ROWS = dict(zip(TIMES, ("Time with rescans", "Scan time"), strict=True))
 
 
@@ -46,7 +46,9 @@ def sheet(result: CommandResult[Any], advice: Advice) -> Sheet:
     warnings = [*_cautions(decision), *advice.cautions, *s["warnings"]]
     if len(warnings) > MOST_WARNINGS:
         more = count(len(warnings) - MOST_WARNINGS + 1, "more warning")
-        warnings[MOST_WARNINGS - 1 :] = [f"There are {more}: read report.html before deciding."]
+        warnings[MOST_WARNINGS - 1 :] = [
+            f"There are {more}: read them in report.html before deciding."
+        ]
     return Sheet(
         title=" · ".join(filter(None, (short(Path(s["name"]).name), s["description"]))),
         advice=advice.heading,
@@ -68,7 +70,7 @@ def _answer(decision: Summary, advice: Advice) -> str:
     names = advice.names["proposal"], advice.names["today"]
     doubt = f" As the best of {decision['rivals']}, it may owe its gain to chance."
     answer = changes.answer(decision["changes"], *names, also=decision["gain_in"])
-    return answer + doubt * decision["may_be_chance"]
+    return answer + doubt if decision["may_be_chance"] else answer
 
 
 def _headlines(decision: Summary) -> list[Headline]:
@@ -113,7 +115,7 @@ def _outcomes(decision: Summary, titles: Mapping[str, str], note: str) -> Sectio
 
 def _difference(name: str, change: Summary) -> ValueWithInterval | str:
     if change["outcome"] == "same" or change["difference"] is None:
-        return "none" * (change["outcome"] == "same")
+        return "none" if change["outcome"] == "same" else ""
     form = _signed_clock if name in TIMES else None
     ends = change["low"], change["high"]
     return ValueWithInterval(change["difference"], *ends, sign="+", form=form, end_form=form)
@@ -170,7 +172,10 @@ def _small_print(s: Summary) -> Iterator[str]:
     if decision["subjects"] < MIN_SUBJECTS:
         yield f"An interval takes {MIN_SUBJECTS} or more, so no gain is claimed."
     elif decision["today"] is not None:
-        yield "A change is called clear only if its 95% interval excludes zero."
+        yield (
+            "A change is clear if its 95% interval excludes zero, and "
+            f"{MIN_SUBJECTS} or more subjects differ."
+        )
     if (rivals := decision["rivals"]) > 1:
         yield f"This is the best of {rivals} alternatives, so its gain must pass a stricter test."
     yield surrogate_check.verdict_text(s)

@@ -15,6 +15,8 @@ from twin.report.study.size_verdict import NEAR_NULL, assumed_text, bound_text, 
 from twin.report.words import latency_text, needed_ms, percent, room_ms
 from twin.results import CommandResult
 
+_MOST_HEADLINES = 5
+
 
 def document(result: CommandResult[Any]) -> Document:
     """The lead times, and how they were found. Results of formats 1 and 2 have only a verdict."""
@@ -23,8 +25,10 @@ def document(result: CommandResult[Any]) -> Document:
     whole = study_document(s, [to_set, *others], _sections(s) + small_print(s), brief=[])
     if "decision" in s:
         sheet = one_page.sheet(result, _advice(s))
-        headlines = [to_set, *sheet.headlines[:2], *others[:2]]
-        whole = replace(whole, answer=sheet.answer, headlines=headlines, sheet=sheet)
+        is_playable = s["fits"] or s["leads_with"] == "least-residual"
+        answer, gains = (sheet.answer, sheet.headlines[:2]) if is_playable else ("", [])
+        headlines = [to_set, *gains, *others][:_MOST_HEADLINES]
+        whole = replace(whole, answer=answer, headlines=headlines, sheet=sheet)
     notes = [f"{assumed_text(s)} The report lists the model's other assumptions."]
     return replace(
         whole,
@@ -49,6 +53,7 @@ def _advice(s: Summary) -> one_page.Advice:
         is_to_change = s["fits"] and decision["today"] is not None
         if not s["fits"]:
             heading += ", which does not fit"
+            names["proposal"] = f"the longest lead time that fits ({proposal})"
         if not s["fits"] or s["inserted_at_bound_ms"]:
             cautions.append(fit_text(s))
         if not s["plays_lead_time"]:

@@ -61,7 +61,7 @@ def main_assumptions(
 ) -> list[Assumption]:
     """The patients, any limit and set-up, and then the budget's terms by size; or `first` first."""
     found = dict(_of_the_site(metrics, sides, metric))
-    tracked = (n for n in reversed(sides.values()) if _is_tracked(metrics, n))
+    tracked = (n for n in reversed([*sides.values()]) if _is_tracked(metrics, n))
     cell = next(tracked, sides["proposal"])
     side = "proposal" if cell == sides["proposal"] else "today"
     found |= {term: {"side": side, "mm": mm} for term, mm in _budget(metrics, cell, first)}

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, TypedDict
 
 from twin.metrics.table import (
+    EXAM_TIME,
     EXPECTED_TIME,
     RESIDUAL,
     RESOLUTION,
@@ -22,6 +23,8 @@ Goals = Mapping[Statistic, int]
 SCAN_TIME = "scan_time_s"
 SIGNS = {USABLE_IN_SLOT: -1, RESIDUAL: 1, SSIM: -1, EXPECTED_TIME: 1, SCAN_TIME: 1}
 """The metrics that judge a design unless the user names others, the weightiest first."""
+_AS_GOOD = 0.05
+"""A design is as good in a goal if its interval rules out a loss of this share."""
 
 
 class Change(TypedDict):
@@ -50,9 +53,10 @@ def usual_goals(metrics: MetricsTable, today: int, proposal: int) -> Goals:
 
 def can_rank(metrics: MetricsTable, today: int, proposal: int, name: str) -> bool:
     """Whether both cells have this metric, and it means the same in both."""
+    alike = EXAM_TIME if name == EXPECTED_TIME else name  # Each sequence has its own limit.
     bases = {
         (
-            basis(name, metrics.sequences[n], metrics.is_retrospective[n]),
+            basis(alike, metrics.sequences[n], metrics.is_retrospective[n]),
             name == SSIM and number_or_none(metrics.value(n, Statistic(RESOLUTION))),
         )
         for n in (today, proposal)
@@ -110,8 +114,15 @@ def _outcome(paired: Mapping[str, Any], sign: int) -> Outcome:
     return "same" if paired["difference"] == 0 and not any(ends) else "unclear"
 
 
-def gain_in(changes: Mapping[str, Change]) -> str | None:
-    """The weightiest statistic that clearly changes, if that is for the better."""
-    clear = (name for name, change in changes.items() if change["outcome"] in ("better", "worse"))
-    first = next(clear, None)
-    return first if first and changes[first]["outcome"] == "better" else None
+def gain_in(changes: Mapping[str, Change], goals: Goals) -> str | None:
+    """The weightiest goal that is clearly better, if no weightier one may be much worse."""
+    for goal, sign in goals.items():
+        change = changes.get(str(goal))
+        if change is None or change["low"] is None or change["high"] is None:
+            return None
+        if change["outcome"] == "better":
+            return str(goal)
+        loss = max(sign * change["low"], sign * change["high"])
+        if change["outcome"] == "worse" or loss > _AS_GOOD * abs(change["today"] or 0):
+            return None
+    return None

@@ -64,7 +64,7 @@ def choose(metrics: MetricsTable, named: str | None) -> Choice:
 
     def rank(n: int) -> tuple[float, ...]:
         own = usual_goals(metrics, today, n)
-        gain = gain_in(changes_of(metrics, today, n, own))
+        gain = gain_in(changes_of(metrics, today, n, own), own)
         place = [*map(str, own)].index(gain) if gain else 0
         values = [sign * round(metrics.value(n, goal), 9) for goal, sign in own.items()]
         return gain is None, place, *values[place:]

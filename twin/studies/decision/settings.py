@@ -7,13 +7,12 @@ from twin.scenario.model import Scenario, scans_of
 from twin.scenario.overrides import differing_keys, value_at
 from twin.studies.cells import Cell
 from twin.studies.unused_keys import why_unused
-from twin.studies.varied_keys import own_value
+from twin.studies.varied_keys import is_within, own_value
 
 _ON_THE_CONSOLE = (
     *("tracker.kind", "navigator.kind", "navigator.placement", "lead_time_ms"),
     *("policy.kind", "policy.threshold_mm", "policy.max_repeats"),
 )
-_OF_THE_STUDY = ("image", "tolerance_mm", "subject", "subjects")
 
 
 def settings_of(today: Cell, proposal: Cell) -> dict[str, dict[str, Any]]:
@@ -26,7 +25,7 @@ def settings_of(today: Cell, proposal: Cell) -> dict[str, dict[str, Any]]:
         key
         for key in differing
         if (proposal.source.states(key) or not _has_new_kind(key, differing))
-        and (key == "image.retrospective" or key.split(".")[0] not in _OF_THE_STUDY)
+        and (key == "image.retrospective" or (key != "exam" and not is_within(key, "image")))
     ]
     found = {}
     for key in dict.fromkeys([*_ON_THE_CONSOLE, *chosen]):

@@ -5,7 +5,6 @@ from typing import Any, TypedDict
 from twin.metrics.table import (
     PHASE_ERROR,
     RESCANNED,
-    RESIDUAL,
     RESOLUTION,
     SSIM,
     UNUSABLE,
@@ -41,7 +40,8 @@ class DecisionSummary(TypedDict):
     rivals: int
     """How many designs the proposal was picked from on these subjects."""
     gain_in: str | None
-    """The statistic in which the proposal clearly beats today; null if it does not."""
+    """The statistic in which the proposal clearly beats today. It is null if there is none, or if
+    a weightier one may be more than 5% worse."""
     may_be_chance: bool
     """Whether that gain fails at a confidence of 1 - 0.05 / `rivals`, which allows for the pick."""
     is_sound: bool
@@ -81,9 +81,8 @@ def decision_of(
     goals = goals or usual
     every = {**goals, **usual, **(shown or {}), **_OF_RESCANS, **goals}
     changes = changes_of(metrics, today, proposal, every)
-    gain = gain_in({name: changes[name] for name in map(str, goals) if name in changes})
+    gain = gain_in(changes, goals)
     strict = changes_of(metrics, today, proposal, goals, 1 - (1 - CONFIDENCE) / rivals)
-    halved = USABLE_IN_SLOT if Statistic(USABLE_IN_SLOT) in usual else RESIDUAL
     plotted = [goal.metric for goal in usual if goal.metric not in (USABLE_IN_SLOT, SSIM)]
     return {
         "today": old.arm if "today" in sides else None,
@@ -106,7 +105,7 @@ def decision_of(
         ),
         "phase_error_rad": number_or_none(metrics.value(proposal, Statistic(PHASE_ERROR))),
         "image_resolution_mm": number_or_none(metrics.value(proposal, Statistic(RESOLUTION))),
-        "assumptions": main_assumptions(metrics, sides, halved, first_assumption),
+        "assumptions": main_assumptions(metrics, sides, next(iter(usual)).metric, first_assumption),
         "by_subject": {side: by_subject(metrics, n, plotted) for side, n in sides.items()},
     }
 
