@@ -31,10 +31,15 @@ pytest.MonkeyPatch().setattr(
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_folders(tmp_path_factory):
-    """The notes of where input files lay, and the disk cache, stay out of the user's home."""
+    """The notes of where input files lay, and the disk cache, stay out of the user's home.
+
+    The cache starts empty, and the processes of one run share it.
+    """
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
-        patch.setenv("TWIN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TWIN_CACHE", str(shared / "cache"))
         yield
 
 

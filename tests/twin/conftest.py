@@ -20,6 +20,12 @@ def scan():
 
 
 @pytest.fixture
+def no_report(monkeypatch):
+    """Results are saved without their report, whose plots take most of the time."""
+    monkeypatch.setattr("twin.report.page.write_page", lambda *_: None)
+
+
+@pytest.fixture
 def cli(tmp_path, monkeypatch):
     """Runs the command in an empty folder."""
     from twin.cli.app import app

@@ -18,9 +18,8 @@ class Mine(UpdateSettings):
 
 
 @pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch):
+def _in_an_empty_folder(tmp_path, monkeypatch, no_report):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(pages, "write_page", lambda *_: None)  # Plots are slow.
 
 
 def interrupt(keys, **options):

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -14,8 +16,10 @@ LAW = stats.lognorm(0.15, scale=275)
 
 
 def size(latency=LOGNORMAL, keys=None, **options):
+    """For the lead time that is on time. The search for the least residual is cut to two scans."""
     base = {"registration": {"kind": "ideal", "latency": latency}, "motion": "still", "subjects": 1}
-    return twin.size(base, keys, **{"points": 0, "jobs": 0} | options).summary
+    with mock.patch("twin.studies.size.study.QUICK_ROUNDS", (2,)):
+        return twin.size(base, keys, **{"points": 0, "jobs": 0} | options).summary
 
 
 def log_of(tmp_path, entries_ms):
@@ -67,7 +71,9 @@ def test_a_fixed_latency_is_on_time_at_the_need_and_late_just_under_it():
 
 def test_the_least_residual_under_drift_is_at_the_shortest_lead_that_is_on_time():
     drift = {"kind": "synthetic", "parts": ["drift"]}
-    found = size({"kind": "fixed", "ms": 200}, {"motion": drift, "sequence.shots": 8}, points=4)
+    registration = {"kind": "ideal", "latency": {"kind": "fixed", "ms": 200}}
+    keys = {"registration": registration, "motion": drift, "subjects": 1}
+    found = twin.size(keys, {"sequence.shots": 8}, points=4, jobs=0).summary
     assert found["least_residual_lead_time_ms"] == 200
 
 

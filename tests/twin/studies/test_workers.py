@@ -14,7 +14,6 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import twin
-from twin.report import page as pages
 from twin.studies.execution import backlog, executors
 
 # One kind for every section. The policy prints, starts a child, and dies or hangs when told to.
@@ -72,9 +71,8 @@ twin.compare(json.load(open("keys.json")), plugins=["mine.py"], out="out", jobs=
 
 
 @pytest.fixture
-def keys(tmp_path, monkeypatch, traces):
+def keys(tmp_path, monkeypatch, traces, no_report):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(pages, "write_page", lambda *_: None)
     Path("mine.py").write_text(PLUGIN)
     Path("log.txt").write_text("100\n200\n400\n")
     timing = {"tr_ms": 3000, "echoes": 16, "echo_spacing_ms": 5, "view_order": "linear"}

@@ -218,7 +218,7 @@ SLICES |= {"slices": 8, "slice_mm": 5, "concatenations": 2}
         {"sequence": SLICES, "policy": "worst-first", "navigator.placement": "both"},
     ],
 )
-def test_a_runs_own_log_is_replayed(tmp_path, keys):
+def test_a_runs_own_log_is_replayed(tmp_path, no_report, keys):
     late = {"kind": "lognormal", "median_ms": 270, "sigma": 0.15}
     if "registration.latency.ms" in keys:
         late = {"kind": "fixed", "ms": 1}
