@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from twin.report.document import Section, Summary, Table
 from twin.report.words import value_text
+from twin.studies.decision.settings import follows_kind
 
 _ROWS_OF_A_KIND = 8
 _KEYS_NAMED = 3
@@ -19,10 +20,10 @@ def differing_sections(keys: Summary, arms: Iterable[str]) -> list[Section]:
 def differing_rows(keys: Summary, arms: Iterable[str]) -> list[tuple[str, str]]:
     """For each key in which the arms differ: its values, each with the arms that have it."""
     rows, arms = [], dict.fromkeys(arms)
-    following = Counter(key.split(".")[0] for key in keys if _follows_kind(key, keys))
+    following = Counter(key.split(".")[0] for key in keys if _only_follows_kind(key, keys))
     many = {section: n for section, n in following.items() if n > _ROWS_OF_A_KIND}
     for key, values in keys.items():
-        if key.split(".")[0] in many and _follows_kind(key, keys):
+        if key.split(".")[0] in many and _only_follows_kind(key, keys):
             continue
         having: dict[str, list[str]] = {}
         for arm in arms:
@@ -48,7 +49,7 @@ def differing_note(keys: Summary) -> str:
     """
     by_section = defaultdict(list)
     for key in keys:
-        if not _follows_kind(key, keys):
+        if not _only_follows_kind(key, keys):
             by_section[key.split(".")[0]].append(key)
     names = (
         f"{len(named)} keys of {section}" if len(named) > _KEYS_NAMED else ", ".join(named)
@@ -57,8 +58,6 @@ def differing_note(keys: Summary) -> str:
     return f"The arms differ in {', '.join(names)}."
 
 
-def _follows_kind(key: str, keys: Summary) -> bool:
+def _only_follows_kind(key: str, keys: Summary) -> bool:
     """Whether a key differs only in that some arms' kind has it, and that of others does not."""
-    steps = key.split(".")
-    kinds = {".".join([*steps[:depth], "kind"]) for depth in range(1, len(steps))} - {key}
-    return bool(kinds & keys.keys()) and len(set(map(repr, keys[key].values()))) == 1
+    return follows_kind(key, keys) and len(set(map(repr, keys[key].values()))) == 1

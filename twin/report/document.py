@@ -18,7 +18,7 @@ Summary: TypeAlias = Mapping[str, Any]
 """A result's summary, or an entry of it, in any stored format."""
 
 _MOST_DECIMALS = 5
-_MOST_UNFOLDED = 10
+_MOST_UNFOLDED, _MOST_PRINTED = 10, 60
 
 
 @dataclass(frozen=True)
@@ -138,6 +138,11 @@ class Section:
     code: str = ""
     is_main: bool = False
     """Whether a notebook shows it."""
+
+    @property
+    def is_printed_whole(self) -> bool:
+        """Whether its table unfolds on paper by itself, which one of over a page does not."""
+        return self.is_main or not self.table or len(self.table.rows) <= _MOST_PRINTED
 
     def shown(self, entries: Sized) -> int:
         """How many of its rows or bullets a screen shows before the rest are unfolded."""

@@ -26,7 +26,7 @@ from twin.report import changes
 from twin.report.colours import BAD, CAUTION, DESIGN, FAINT, GOOD, INK
 from twin.report.document import Document, Headline, Plot, Section, Summary, Table
 from twin.report.run.verdict import is_tracked
-from twin.report.small_print import rests_on
+from twin.report.small_print import resolved_scenario, rests_on
 from twin.report.words import clock, count, listed, sentences
 from twin.scenario.yaml_loader import dump_yaml
 
@@ -67,7 +67,7 @@ def document(run: "ExamResult") -> Document:
             Section("Timeline", "", plot),
             Section("The scans", text, table=scans, is_main=True),
             Section("Assumptions", bullets=s["assumptions"]),
-            Section("Scenario", "Every key, as it was resolved.", code=dump_yaml(run.scenario)),
+            resolved_scenario(dump_yaml(run.scenario)),
         ],
         brief=[Section(table=scans)],
         notes=[rests_on(s["assumptions"])],

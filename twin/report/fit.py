@@ -14,7 +14,7 @@ from twin.report.colours import BASELINE, DESIGN
 from twin.report.document import Document, Headline, Plot, Section, Summary, Table
 from twin.report.plots import logarithmic, new_figure
 from twin.report.small_print import rests_on
-from twin.report.words import count
+from twin.report.words import count, rounded_percent
 from twin.results import CommandResult
 from twin.studies.fit.cohort import POPULATION
 from twin.studies.fit.movements import JERK_DURATIONS_S
@@ -118,6 +118,9 @@ def _verdict(s: Summary) -> str:
         f"with {repeats[1]:.1f} repeats, on average. {traces} leave {millimetres(residuals[0])} "
         f"with {repeats[0]:.1f}."
     )
+    if residuals[0] > 0:
+        off = abs(residuals[1] / residuals[0] - 1)
+        verdict += f" The residuals differ by {rounded_percent(off)}."
     if copies := s.get("copies"):
         verdict += f" Files that are copies of another count once: {copies:,} are left out."
     if _outruns_traces(s):

@@ -8,10 +8,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from twin.metrics.table import METRICS, number
-from twin.report.colours import BAD, BASELINE, DESIGN, FAINT, GOOD, INK, SERIES
+from twin.report.colours import BAD, BASELINE, CAUTION, DESIGN, FAINT, GOOD, INK, SERIES
 from twin.report.document import Document, Headline, Plot, Section, Summary, Table
 from twin.report.plots import new_figure
-from twin.report.small_print import rests_on
+from twin.report.small_print import resolved_scenario, rests_on
 from twin.report.words import clock, count
 from twin.results import CommandResult
 from twin.studies.replay.search import MOST_THRESHOLD_MM
@@ -32,7 +32,7 @@ def document(replay: CommandResult[Any]) -> Document:
             f" In the twin, {count(late, 'result')} came late. A train that does not wait for "
             "one plays in an older FOV, and may be repeated after a step under the threshold."
         )
-    colour = FAINT if s["agreement"] is None else BAD if s["differing_trs"] else GOOD
+    colour = FAINT if s["agreement"] is None else CAUTION if s["differing_trs"] else GOOD
     scan_times = clock(s["scan_time_s"]), clock(s["scan_time_logged_s"])
     return Document(
         title=f"Replay of a log on {s['sequence']}",
@@ -52,7 +52,7 @@ def document(replay: CommandResult[Any]) -> Document:
             *_differences(replay.trs),
             Section("Log and twin", table=_totals(s), is_main=True),
             Section("Assumptions", bullets=s["assumptions"]),
-            Section("Scenario", "Every key, as it was resolved.", code=s["scenario"]),
+            resolved_scenario(s["scenario"]),
         ],
         brief=[Section(text=_rivals(s), table=_totals(s))],
         notes=[rests_on(s["assumptions"])],

@@ -26,6 +26,11 @@ def rests_on(assumptions: Sized) -> str:
     return f"This rests on {count(len(assumptions), 'assumption')}; the report lists them."
 
 
+def resolved_scenario(text: str) -> Section:
+    """The last section of a single scan's page, an exam's or a replay's."""
+    return Section("Scenario", "Every key, as it was resolved.", code=text)
+
+
 def assumptions_and_scenario(s: Summary) -> list[Section]:
     """The last sections of a study's page."""
     return [

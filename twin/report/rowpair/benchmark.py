@@ -28,7 +28,7 @@ _DATASETS = {
     "heads": "Procedural heads",
     "colin27": "Colin27",
 }
-_DRIFTS = {"pair": ("Pairs", SERIES[1]), "window": ("Windows", DESIGN), "zero": ("Zero", BASELINE)}
+_DRIFTS = {"pair": ("Pairs", SERIES[0]), "window": ("Windows", DESIGN), "zero": ("Zero", BASELINE)}
 _MOVEMENTS = {"still": "Still", "slight": "2-5 deg", "turn-and-shift": "10-30 deg"}
 _PLACES = {"centre": [64], "edge": [0, 126]}
 _NAVIGATOR_MM = 0.1

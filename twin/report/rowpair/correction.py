@@ -122,7 +122,7 @@ def _plot_motion(motion: pd.DataFrame, threshold_mm: float) -> Figure:
     *poses, score = figure.subplots(2, 2, sharex=True).flat
     for axes, (column, label) in zip(poses, _LABELS.items(), strict=True):
         axes.plot(
-            motion["row"], motion[f"network_{column}"], color=SERIES[1], label="Network alone"
+            motion["row"], motion[f"network_{column}"], color=SERIES[0], label="Network alone"
         )
         axes.plot(motion["row"], motion[column], color=DESIGN, label="Undone")
         axes.set(ylabel=label)

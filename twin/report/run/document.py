@@ -32,7 +32,7 @@ from twin.report.run.verdict import (
     verdict,
     warnings,
 )
-from twin.report.small_print import labelled_values, rests_on
+from twin.report.small_print import labelled_values, resolved_scenario, rests_on
 from twin.report.words import count, sentences
 from twin.scan.result import ScanResult
 from twin.scenario.yaml_loader import dump_yaml
@@ -250,7 +250,7 @@ def _small_print(run: ScanResult) -> list[Section]:
             "Assumptions", bullets=s["assumptions"], table=labelled_values(s["sequence_values"])
         ),
         *([Section("The tracker", table=tracker)] if tracker.rows else []),
-        Section("Scenario", "Every key, as it was resolved.", code=dump_yaml(run.scenario)),
+        resolved_scenario(dump_yaml(run.scenario)),
     ]
 
 

@@ -47,7 +47,7 @@ def _assumed(assumed: Summary | None) -> str:
 
 def _both(metric: str, sides: Summary) -> str:
     values = [value_of(f"{metric}.mean", value) for value in sides.values()]
-    return f"{values[0]} today and {values[1]} after" if values[1:] else values[0]
+    return f"{values[0]} today and {values[1]} with the change" if values[1:] else values[0]
 
 
 def _patients(s: Summary, found: Summary) -> tuple[str, str]:

@@ -1,6 +1,6 @@
 """A gain and its cost where a study has no `decision`: in a sweep, and in formats 1 and 2."""
 
-from twin.metrics.table import RESIDUAL
+from twin.metrics.table import METRICS, OVERHEAD, RESIDUAL
 from twin.report import changes
 from twin.report.document import Headline, Summary
 from twin.report.study import exams
@@ -23,7 +23,7 @@ def baseline_of(cell: Cell, s: Summary) -> Cell | None:
 def against_baseline(s: Summary) -> tuple[list[Headline], str]:
     """The best cell against its baseline, or the worst if the best is that, and a sentence.
 
-    Where they cannot be told apart, the best cell's own figures have no sentence.
+    Where they cannot be told apart, the figures are the range over the cells, with no sentence.
     """
     cells = [cell for cell in cells_of(s) if cell["figures"] and not cell["judged_by_image"]]
     cells = [cell for cell in cells if cell["sequence"] == cells[0]["sequence"]]
@@ -35,4 +35,10 @@ def against_baseline(s: Summary) -> tuple[list[Headline], str]:
     if baseline and is_clear and (name := telling_name(shown, s)):
         other = baseline["arm"] if has_arms(s) else name_of(baseline, s)
         return changes.headlines(found), changes.answer(found, name, other)
-    return changes.headlines(changes_from_baseline({**best, "is_baseline": True})), ""
+    return [_span(cells, metric) for metric in (RESIDUAL, OVERHEAD)], ""
+
+
+def _span(cells: list[Cell], key: str) -> Headline:
+    means, metric = [mean_of(cell, key) for cell in cells], METRICS[key]
+    ends = dict.fromkeys(metric.text(end(means)) for end in (min, max))
+    return Headline(" to ".join(ends), f"mean {metric.name}")

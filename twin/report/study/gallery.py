@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from twin.metrics.table import RESOLUTION, SSIM, metric_in
 from twin.report.document import Plot, Section, Summary
 from twin.report.study.cells import mean_of
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 
 Gallery = dict[str, tuple["Planes", "Planes"]]
 """By arm: the planes of the still reference, and those of the image."""
+_ALIKE = 0.005
 
 
 def _galleries(s: Summary, arrays: Mapping[str, Arrays]) -> dict[str, tuple[Gallery, str]]:
@@ -40,29 +43,43 @@ def with_images(sections: list[Section], s: Summary, arrays: Mapping[str, Arrays
 
     Each has the arms of one still reference, so another sequence or resolution has its own.
     """
-    groups: dict[tuple[str, bytes], tuple[Planes, dict[str, Planes]]] = {}
+    groups: list[tuple[str, Planes, dict[str, Planes]]] = []
     texts = {}
     for scan, (gallery, texts[scan]) in _galleries(s, arrays).items():
         for arm, (still, image) in gallery.items():
-            content = b"".join(plane.tobytes() for plane in still.values())
-            groups.setdefault((scan, content), (still, {}))[1][arm] = image
+            alike = [arms for of, own, arms in groups if of == scan and _look_alike(own, still)]
+            if alike:
+                alike[0][arm] = image
+            else:
+                groups.append((scan, still, {arm: image}))
         if len(gallery) < sum(metric_in(scan, SSIM) in arm["figures"] for arm in s["arms"]):
             texts[scan] += f" Only {len(gallery)} of the arms are shown."
     images, contrasts = [], []
-    for n, ((scan, _), group) in enumerate(groups.items(), 1):
+    for n, (scan, still, arms) in enumerate(groups, 1):
         # These load the forward model.
         from twin.imaging.result import PLANE_AXES
         from twin.report.images import plot_contrasts, plot_images, plot_side_by_side
 
         which = f" of {scan}" if scan else f", {n} of {len(groups)}" * (len(groups) > 1)
-        is_slab = not group[0].keys() >= PLANE_AXES.keys()
-        plot = Plot(f"images-{n}", partial(plot_side_by_side if is_slab else plot_images, *group))
+        is_slab = not still.keys() >= PLANE_AXES.keys()
+        plot = Plot(
+            f"images-{n}", partial(plot_side_by_side if is_slab else plot_images, still, arms)
+        )
         images.append(Section(f"Images{which}", texts[scan], plot))
-        if "contrasts" in group[0]:
-            plot = Plot(f"contrasts-{n}", partial(plot_contrasts, *group))
+        if "contrasts" in still:
+            plot = Plot(f"contrasts-{n}", partial(plot_contrasts, still, arms))
             contrasts.append(Section(f"Each contrast{which}", texts[scan], plot))
     # Several montages would push the numbers far down the page.
     return [*([*images, *sections] if len(images) == 1 else [*sections, *images]), *contrasts]
+
+
+def _look_alike(still: "Planes", other: "Planes") -> bool:
+    """Whether two still references are one to the eye. A reconstruction's noise varies a little."""
+    return still.keys() == other.keys() and all(
+        plane.shape == other[name].shape
+        and np.abs(plane - other[name]).sum() <= _ALIKE * np.abs(plane).sum()
+        for name, plane in still.items()
+    )
 
 
 def pair(s: Summary, arrays: Mapping[str, Arrays], titles: Mapping[str, str]) -> Section | None:

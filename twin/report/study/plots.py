@@ -134,7 +134,7 @@ def _scatter(axes: Axes, s: Summary, cells: list[Cell], across: str) -> tuple[li
 def _group_colours(s: Summary, count: int) -> list[str]:
     """The colours of arms, whose first is the baseline, or of `size`'s rules, its own first."""
     if count == 1 or s["command"] == "size":
-        return [DESIGN, *map(series_colour, range(count - 1))]
+        return [DESIGN, *SERIES[::2]][:count]
     return [BASELINE, *([DESIGN] if count == 2 else map(series_colour, range(count - 1)))]
 
 

@@ -49,7 +49,7 @@ def _advice(s: Summary) -> one_page.Advice:
             heading = f"No clear gain over a lead time of {today}" if decision["today"] else heading
         note = f"Keeping {goal} takes {need}. The lead time was chosen on these subjects."
     else:
-        heading, note = f"Keeping {goal} takes {need}", bound_text(s)
+        heading, note = f"Keeping {goal} takes {need}", f"The need is {need}. {bound_text(s)}"
         is_to_change = s["fits"] and decision["today"] is not None
         if not s["fits"]:
             heading += ", which does not fit"
@@ -115,6 +115,6 @@ def _sections(s: Summary) -> list[Section]:
         sections.append(Section(title, text, plot))
     return [
         *sections,
-        Section("How it was found", table=Table(rows)),
-        *metric_sections(s, is_main=True),
+        Section("How it was found", table=Table(rows), is_main=True),
+        *metric_sections(s),
     ]

@@ -1,5 +1,6 @@
 """The values that make today's design into the proposal."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from twin.scenario.exam import ONLY, key_in, scan_and_key
@@ -24,7 +25,7 @@ def settings_of(today: Cell, proposal: Cell) -> dict[str, dict[str, Any]]:
     chosen = [
         key
         for key in differing
-        if (proposal.source.states(key) or not _has_new_kind(key, differing))
+        if (proposal.source.states(key) or not follows_kind(key, differing))
         and (key == "image.retrospective" or (key != "exam" and not is_within(key, "image")))
     ]
     found = {}
@@ -42,7 +43,8 @@ def is_changed(values: dict[str, Any]) -> bool:
     return "today" not in values or bool(values["today"] != values["proposal"])
 
 
-def _has_new_kind(key: str, differing: dict[str, Any]) -> bool:
+def follows_kind(key: str, differing: Mapping[str, Any]) -> bool:
+    """Whether a key lies in a section whose kind is among these differing keys."""
     steps = key.split(".")
     kinds = {".".join([*steps[:depth], "kind"]) for depth in range(1, len(steps))} - {key}
     return bool(kinds & differing.keys())
