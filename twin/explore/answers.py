@@ -144,7 +144,7 @@ class Answers(AbstractContextManager["Answers"]):
         """The one page of the board, with its image pair if that has been made."""
         found = await self.current()
         arrays = self.images.arrays if self.images and self.images_are_current else {}
-        return await self._rest.call(scanning.one_page, found, arrays)
+        return await self._people.call(scanning.one_page, found, arrays)
 
     async def keep_up(self) -> None:
         """Answer each new board, for ever."""

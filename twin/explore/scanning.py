@@ -168,7 +168,7 @@ def _set_up(plan: WorkerPlan) -> LastingStudy:
             raise Superseded
 
     if plan.gives_way and hasattr(os, "nice"):
-        os.nice(10)
+        os.nice(5)
     tempfile.tempdir = str(plan.folder)
     PLUGINS.load(plan.plugins)
     return LastingStudy(Options(jobs=plan.jobs, progress=go_on, notice=lambda _: None))

@@ -1,9 +1,14 @@
 import io
+import signal
+import subprocess
+import sys
+from subprocess import PIPE
 
 import pytest
 
 from twin.explore.whiteboard import Whiteboard
 from twin.scenario.source import source_of
+from twin.threads import child_environment
 
 
 @pytest.fixture
@@ -56,3 +61,19 @@ def sidecar():
         "ScanningSequence": "GR_IR", "SequenceVariant": "SK_SP_MP", "SequenceName": "*tfl3d1_16",
         "RepetitionTime": 2.3, "InversionTime": 1.1, "EchoTime": 0.003, "FlipAngle": 9,
         "BaseResolution": 128, "AcquisitionMatrixPE": 48, "PatientName": "Nobody"}"""
+
+
+@pytest.fixture(scope="session")
+def address(tmp_path_factory):
+    """The address of the real command's page. It must end cleanly, and leave no file."""
+    folder = tmp_path_factory.mktemp("explore")
+    (temporary := folder / "temporary").mkdir()
+    command = [sys.executable, "-m", "twin", "explore", "--no-browser", "--jobs", "1"]
+    environment = child_environment() | {"TMPDIR": str(temporary)}
+    with subprocess.Popen(command, cwd=folder, env=environment, stdout=PIPE, text=True) as server:
+        try:
+            yield server.stdout.readline().split()[-1]
+        finally:
+            server.send_signal(signal.SIGINT)
+    assert server.returncode == 0
+    assert not [*temporary.glob(".draft-*")]
