@@ -113,19 +113,16 @@ def print_speed() -> None:
             tab.wait_for_selector("#curve[data-whole=true]")
             has_curve = tab.locator("#curve-drawing").count()
             curve = f"{time.monotonic() - start_s:.1f}" if has_curve else "has none"
-            both = (f"{np.median(column):.2f}, {column.max():.2f}" for column in times_s.T)
-            print(
-                f"{name:12}" + "".join(f"{t:>14}" for t in (*both, curve, f"{command_s(tab):.1f}"))
-            )
+            cells = [f"{np.median(column):.2f}, {column.max():.2f}" for column in times_s.T]
+            cells += [curve, f"{command_s(tab):.1f}"]
+            print(f"{name:12}" + "".join(f"{cell:>14}" for cell in cells))
 
 
 def print_memory(people: int) -> None:
     rng = np.random.default_rng(1)
     with live_page("--set", f"subjects={people}") as (tab, server):
         print(f"\nflair-7t, with {people} people scanned at each change")
-        print(
-            f"{'changes':>8}{'server, MB':>13}{'workers, MB':>13}{'page, MB':>10}{'its nodes':>11}"
-        )
+        print(" changes   server, MB  workers, MB  page, MB  its nodes")
         tools = tab.context.new_cdp_session(tab)
         tab.wait_for_selector("#curve[data-whole=true]")
         for done in range(0, MEMORY_CHANGES + 1, 100):
@@ -133,9 +130,8 @@ def print_memory(people: int) -> None:
             tools.send("HeapProfiler.collectGarbage")
             heap_mb = tools.send("Runtime.getHeapUsage")["usedSize"] / 1e6
             nodes = tools.send("Memory.getDOMCounters")["nodes"]
-            own_mb, *others_mb = (
-                p.memory_info().rss / 1e6 for p in (server, *server.children(True))
-            )
+            processes = server, *server.children(recursive=True)
+            own_mb, *others_mb = (process.memory_info().rss / 1e6 for process in processes)
             print(f"{done:8}{own_mb:13.0f}{sum(others_mb):13.0f}{heap_mb:10.1f}{nodes:11}")
 
 

@@ -174,7 +174,7 @@ class Answers(AbstractContextManager["Answers"]):
         given = board.today, board.proposal, board.people
         try:
             self.compared = await self._people.call(scanning.compared, *given, is_wanted=is_wanted)
-            self.compared_board = board
+            self.compared_board, self._failure = board, ("", "")
         except Superseded:
             pass
         except Exception as error:

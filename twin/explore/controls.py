@@ -50,7 +50,7 @@ class Control:
     def text(self) -> str:
         """The value as it is typed."""
         if isinstance(self.value, float):
-            return f"{self.value:.6g}"
+            return float_text(self.value)
         if isinstance(self.value, list):
             return f"[{', '.join(map(value_text, self.value))}]"
         return self.value.name if self.is_file else value_text(self.value)
@@ -86,6 +86,11 @@ class Control:
         low = math.ceil(round(low / step, 6)) * step
         low += step * (low == limits.get("exclusiveMinimum"))
         return SliderRange(low, min(math.ceil(round(reach / step, 6)) * step, most), step)
+
+
+def float_text(value: float) -> str:
+    """A number with every digit that someone typed, or with four if it was computed."""
+    return f"{value:.8g}" if float(f"{value:.8g}") == value else f"{value:.4g}"
 
 
 def controls_of(settings: BaseModel, prefix: str = "") -> Iterator[Control]:
@@ -133,7 +138,7 @@ def _properties(model: type[BaseModel]) -> dict[str, dict[str, Any]]:
 
 @cache
 def _help(model: type[BaseModel], name: str) -> str:
-    return " ".join(descriptions(model).get(name, "").split())
+    return " ".join(descriptions(model).get(name, "").replace("`", "").split())
 
 
 @cache
@@ -170,4 +175,4 @@ def _label(name: str) -> tuple[str, str]:
 
 
 def _first_line(model: type) -> str:
-    return (model.__doc__ or "").strip().partition("\n")[0]
+    return (model.__doc__ or "").strip().partition("\n")[0].replace("`", "")

@@ -14,7 +14,7 @@ from twin.metrics.table import number
 
 SHOT_LEFT, SHOT_RIGHT = 74, 952
 CURVE_LEFT, CURVE_RIGHT, CURVE_TOP, CURVE_BOTTOM, LATE_TOP, LATE_BOTTOM = 46, 388, 10, 148, 166, 196
-_THINNEST = 1.2
+_THINNEST, _NEAR = 1.2, 1.4
 _LETTER = 6.4
 """About how wide a letter of a label is."""
 
@@ -93,7 +93,8 @@ def close_up(checked: CheckedShot) -> CloseUp | None:
     before_ms = 1.04 * (max(lead_ms, checked.reach_ms) + group_ms)
     scale = Axis(-before_ms, 0.3 * before_ms, SHOT_LEFT, SHOT_RIGHT)
     margins = [scale.box("lead", -lead_ms, 0, f"{lead_ms:.6g} ms")]
-    if checked.reach_ms and (spare_ms := ((shot.max_lead_us or 0) / 1000 - lead_ms)) > 0:
+    spare_ms = (shot.max_lead_us or 0) / 1000 - lead_ms
+    if checked.reach_ms and spare_ms > 0 and not shot.protocol.slices:  # Those would be repacked.
         start_ms = -lead_ms - group_ms
         margins.append(
             scale.box("spare", start_ms - spare_ms, start_ms, f"{spare_ms:.6g} ms spare")
@@ -150,18 +151,26 @@ class CurveDrawing:
     x: Axis
     y: Axis
     dots: list[CurveDot]
+    has_intervals: bool
     has_late: bool
 
     @property
     def least(self) -> CurveDot:
         return min(self.dots, key=lambda dot: dot.mean_mm)
 
+    @property
+    def ties(self) -> list[CurveDot]:
+        """The points whose interval reaches down to the lowest, which is one of them."""
+        return [dot for dot in self.dots if dot.low >= self.least.y]
+
 
 def curve_drawing(curve: Curve, marked_mm: list[float]) -> CurveDrawing:
-    """The axis of the residual also holds the values that are marked on it."""
+    """The axis of the residual also holds marked values, unless they would flatten the curve."""
     means_mm, intervals_mm = curve.means_mm()
-    intervals_mm = np.where(np.isnan(intervals_mm), means_mm, intervals_mm)
-    values_mm = [*means_mm, *intervals_mm.ravel(), *marked_mm]
+    has_intervals = not np.isnan(intervals_mm).any()
+    intervals_mm = intervals_mm if has_intervals else np.stack([means_mm, means_mm])
+    near_mm = (mm for mm in marked_mm if means_mm.min() / _NEAR <= mm <= means_mm.max() * _NEAR)
+    values_mm = [*means_mm, *intervals_mm.ravel(), *near_mm]
     low_mm, high_mm = min(values_mm), max(values_mm)
     pad_mm = max(0.08 * (high_mm - low_mm), 0.02 * high_mm, 0.001)
     x = Axis(0, max(curve.values_ms), CURVE_LEFT, CURVE_RIGHT)
@@ -173,4 +182,4 @@ def curve_drawing(curve: Curve, marked_mm: list[float]) -> CurveDrawing:
         CurveDot(ms, mm, x(ms), y(mm), y(low), y(high), late(share))
         for ms, mm, low, high, share in rows
     ]
-    return CurveDrawing(x, y, dots, any(lates))
+    return CurveDrawing(x, y, dots, has_intervals, any(lates))

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from twin.explore.board import Board
+from twin.explore.controls import float_text
 from twin.explore.pair import differences
 from twin.explore.scanning import LATE, Compared
+from twin.metrics.phase import outweighs_residual
 from twin.metrics.table import (
     EXAM_TIME,
     OVERHEAD,
@@ -18,7 +20,7 @@ from twin.metrics.table import (
 )
 from twin.report import changes, colours
 from twin.report.document import Headline, Summary, ValueWithInterval
-from twin.report.words import value_text
+from twin.report.words import capitalised, phase_text, value_text
 from twin.scenario.exam import scan_and_key
 from twin.scenario.model import scans_of
 from twin.studies.unused_keys import why_unused
@@ -60,6 +62,9 @@ def outcomes_of(found: Compared, board: Board, scan: str) -> Outcomes:
     are_alike = arms[0]["sequence"] == arms[-1]["sequence"]
     if not are_alike:
         cautions.append("The sequences differ, so their residuals are not compared.")
+    error_rad, residual = decision["phase_error_rad"] or 0, arms[-1]["figures"].get(RESIDUAL)
+    if residual and outweighs_residual(error_rad, residual["mean"]):
+        cautions.append(capitalised(phase_text(error_rad)))
     metrics = [*_OF_AN_EXAM, *(metric_in(scan, name) for name in _OF_A_SCAN)]
     rows = [
         _row(metric, arms, bool(arms[1:]) and (are_alike or not metric.endswith(RESIDUAL)))
@@ -71,7 +76,7 @@ def outcomes_of(found: Compared, board: Board, scan: str) -> Outcomes:
 
 def _row(metric: str, arms: list[Summary], is_paired: bool) -> OutcomeRow:
     figures = [arm["figures"].get(metric) for arm in arms]
-    form = metric_of(metric).statistic_form
+    form = metric_of(metric).form
     means = [
         f and ValueWithInterval(f["mean"], f["mean_low"], f["mean_high"], form=form)
         for f in figures
@@ -104,4 +109,4 @@ def _short(value: object) -> str:
         return str(value.get("kind", "on"))
     if isinstance(value, str) and os.sep in value:
         return Path(value).name
-    return f"{value:.6g}" if isinstance(value, float) else value_text(value)
+    return float_text(value) if isinstance(value, float) else value_text(value)

@@ -36,11 +36,11 @@ def differences(today: Scenario, proposal: Scenario) -> dict[str, tuple[Any, Any
 
 
 def paired(today: Source, proposal: Source) -> Source:
-    """The proposal, with an arm for each design if they differ."""
+    """The proposal, with an arm for each design; or with its own alone if they are the same."""
     wanted = today.resolve()
     back = {key: old for key, (old, _) in differences(wanted, proposal.resolve()).items()}
     if not back:
-        return proposal
+        return replace(proposal, keys=proposal.keys | {"arms": {PROPOSAL: {}}})
     arms = {TODAY: override({}, back), PROPOSAL: {}}
     source = replace(proposal, keys=proposal.keys | {"arms": arms})
     if lost := differences(wanted, source.arm(TODAY).resolve()):

@@ -12,14 +12,14 @@ from twin.scenario.model import SECTIONS
 from twin.studies.unused_keys import why_unused
 from twin.studies.varied_keys import is_within
 
-_LATENCY = "registration.latency."
+_LATENCY, _CAP = "registration.latency.", "policy.max_repeats"
 GROUPS = {
     "Timing": {LEAD: "", "sequence.ti_ms": "TI"},
     "Tracking": {
         "tracker.kind": "",
         "tracker.latency_ms": "",
         "tracker.rate_hz": "Frame rate",
-        "tracker.update_every_echoes": "Echoes an update",
+        "tracker.update_every_echoes": "Echoes a move",
         "navigator.kind": "",
         "navigator.duration_ms": "",
         "navigator.placement": "",
@@ -29,7 +29,7 @@ GROUPS = {
         f"{_LATENCY}server.ms": "Server's time",
         "late": "Late results",
     },
-    "Decisions": {"policy.kind": "", "policy.threshold_mm": "", "policy.max_repeats": "Cap"},
+    "Decisions": {"policy.kind": "", "policy.threshold_mm": "", _CAP: "Cap"},
     "People, in both designs": {
         "motion.kind": "Population",
         **{f"motion.{key}": "" for key in ("path", "format", "interval_s", "age", "scale")},
@@ -42,6 +42,7 @@ GROUPS = {
     },
 }
 """The keys that always have a control if the design has them, each with any label of its own."""
+_OF_PEOPLE = "How many people meet both designs. More give narrower intervals, and take longer."
 _MORE_THAN_FITS = 1.15
 
 
@@ -85,16 +86,16 @@ class ControlPanel:
         unused = scan.ignored_keys()
         if shot and not shot.reach_ms and not self._whiteboard.problem:
             unused.setdefault(LEAD, "the navigator plays after the train, and has the whole gap")
-        values = {"subjects": board.people}
+        controls = self._whiteboard.controls()
+        controls["subjects"] = replace(controls["subjects"], value=board.people, help=_OF_PEOPLE)
         if not self._whiteboard.problem:
-            values["policy.max_repeats"] = scan.max_repeats
+            controls[_CAP] = replace(controls[_CAP], value=scan.max_repeats)
         return {
             key: replace(
                 control,
-                value=values.get(key, control.value),
                 why_unused="" if key.split(".")[0] in SHARED else why_unused(key, unused),
             )
-            for key, control in self._whiteboard.controls().items()
+            for key, control in controls.items()
             if not any(is_within(key, section) for section in scan.tracker.ignored_sections)
         }
 
@@ -106,7 +107,7 @@ class ControlPanel:
         names = dict.fromkeys([*draft.questions, *model.model_fields])
         fields = [control_of(model, name, "", draft.keys.get(name)) for name in names]
         fields = [
-            replace(one, help=draft.questions.get(one.key) or one.help)
+            replace(one, help=draft.questions.get(one.key, "").replace("`", "") or one.help)
             for one in fields
             if one.key != "kind" and not one.takes_file
         ]

@@ -12,7 +12,7 @@ import numpy as np
 
 from motion_models.poses import Floats
 from twin.errors import RunError
-from twin.explore.pair import PROPOSAL, paired
+from twin.explore.pair import PROPOSAL, TODAY, paired
 from twin.metrics.table import RESIDUAL, metric_in
 from twin.registration.surrogates import SurrogateSettings
 from twin.report.documents import with_verdict
@@ -93,9 +93,8 @@ def compared(plan: WorkerPlan, today: Source, proposal: Source, people: int) -> 
     study, typed = _study(plan), today.typed_places() | proposal.typed_places()
     (today, old), (proposal, new) = (_quick(design, people) for design in (today, proposal))
     source = replace(paired(today, proposal), typed=typed)
-    result = sweep.compare(
-        study, source, False, proposal=PROPOSAL if source.states("arms") else None
-    )
+    judged = PROPOSAL if TODAY in source.keys["arms"] else None
+    result = sweep.compare(study, source, False, proposal=judged)
     return Compared(replace(source), with_verdict(result).summary, list(dict.fromkeys(new + old)))
 
 
@@ -104,7 +103,7 @@ def curve_point(
 ) -> CurvePoint | None:
     """The proposal's residual with this value in one scan; None if that cannot be played."""
     study, metrics = _study(plan), [metric_in(scan, name) for name in (RESIDUAL, LATE)]
-    cell = cell_of(PROPOSAL, [*arms_of(scenario).values()][-1], {key_in(scan, key): value})
+    cell = cell_of(PROPOSAL, scenario.arm(PROPOSAL), {key_in(scan, key): value})
     if cell.timing_error:
         return None
     study.begin([cell], subjects := subjects_of([cell]))

@@ -108,7 +108,9 @@ def colour_variables() -> str:
 
 @cache
 def _presets() -> dict[str, list[str]]:
-    """The names of the shipped scenarios, in two groups."""
-    keys = {name: Source.read(path).keys for name, path in shipped_scenarios().items()}
-    scans = [name for name in keys if not keys[name].keys() & {"arms", "exam"}]
-    return {"Scans": scans, "Exams and studies": [name for name in keys if name not in scans]}
+    """The names of the shipped scenarios, by the label that starts a description."""
+    groups: dict[str, list[str]] = {"Scan": []}
+    for name, path in shipped_scenarios().items():
+        label = Source.read(path).keys["description"].rpartition(": ")[0]
+        groups.setdefault(label or "Scan", []).append(name)
+    return groups

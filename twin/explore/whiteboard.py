@@ -184,7 +184,8 @@ class Whiteboard:
         self.shot = None
         self._go(board)
         names = list(board.arms)[:2]
-        arms = f" Today is its arm {' and the proposal '.join(names)}." * bool(names)
+        arms = f" Today is its arm {', and the proposal its arm '.join(names)}." * (len(names) > 1)
+        self.added.clear()
         self.notice = Notice(f"Started from {source.name}.{arms} Undo goes back.")
 
     def _with_sequence(self, draft: Draft) -> Source:

@@ -38,7 +38,8 @@ def document(result: CommandResult[Any]) -> Document:
 
 
 def _scan_sections(found: Summary, name: str = "") -> list[Section]:
-    title = f"Timing of {found['sequence']}" + f", the scan {name}" * bool(name)
+    called = "the sequence" if found["sequence"] == "custom" else found["sequence"]
+    title = f"Timing of {called}" + f", the scan {name}" * bool(name)
     sections = [
         Section(title, _ignored_keys(found), table=Table(_timing_rows(found))),
         Section("The sequence", table=labelled_values(found["sequence_values"])),

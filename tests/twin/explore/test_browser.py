@@ -9,7 +9,7 @@ import zipfile
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from twin.metrics.table import number
+from twin.metrics.table import metric_of
 
 PATIENCE_MS = 180_000
 """A first run compiles the kernels, perhaps on a busy machine."""
@@ -106,7 +106,9 @@ def assert_gives_the_pages_numbers(tab, scenario, cli):
     arms = json.loads(cli("compare", scenario, "--json", "--jobs", 0).stdout)["arms"]
     for metric in ("residual_weighted_mm", "overhead_percent", "late_percent"):
         figures = (arm["figures"].get(metric) for arm in arms)
-        assert means(tab, metric) == [number(found["mean"]) for found in figures if found]
+        assert means(tab, metric) == [
+            metric_of(metric).form(found["mean"]) for found in figures if found
+        ]
 
 
 def test_a_designer_shortens_the_lead_time_by_keyboard_and_saves_the_design(tabs, tmp_path, cli):
@@ -127,14 +129,14 @@ def test_a_designer_shortens_the_lead_time_by_keyboard_and_saves_the_design(tabs
     expect(field(tab, "Lead time")).to_have_value("200")
     expect(tab.locator("#shot-notes")).to_contain_text("Most results will be late")
     assert float(navigator.get_attribute("x")) > before
-    assert means(tab, "late_percent")[1] == "100"
+    assert means(tab, "late_percent")[1] == "100.0"
     expect(tab.locator("#headlines")).to_contain_text("more motion")
     expect(slider).to_be_focused()
 
     tab.keyboard.press("End")
     expect(tab.locator("#problem")).to_contain_text("the largest lead time that fits is 1125 ms")
     expect(tab.locator("#status")).to_have_text("old")
-    assert means(tab, "late_percent")[1] == "100"
+    assert means(tab, "late_percent")[1] == "100.0"
     expect(button(tab, "Download the scenario")).to_be_disabled()
     button(tab, "Use a lead time of 1125 ms").press("Enter")
     expect(field(tab, "Lead time")).to_have_value("1125")
@@ -142,7 +144,7 @@ def test_a_designer_shortens_the_lead_time_by_keyboard_and_saves_the_design(tabs
     tab.get_by_label("Latency", exact=True).select_option("fixed")
     enter(tab, "Time", "50")
     enter(tab, "Lead time", "50")
-    assert means(tab, "late_percent")[1] == "0"
+    assert means(tab, "late_percent")[1] == "0.0"
     expect(tab.locator("#headlines")).to_contain_text("less motion")
     expect(tab.locator("#least")).to_contain_text("The lowest point is at 50 ms")
     for part in ("#shot", "#means", "#curve", "#pins", "#top"):

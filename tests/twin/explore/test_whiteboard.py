@@ -174,7 +174,7 @@ def test_every_arm_of_a_shipped_scenario_can_be_set_against_the_first(start, nam
     for arm in [*page.board.arms][-3:]:
         board = page.board.with_arm(arm)
         source = paired(board.today, board.proposal)
-        back = source.arm("today") if source.states("arms") else source
+        back = source.arm(next(iter(source.keys["arms"])))
         assert not differences(back.resolve(), board.today.resolve())
 
 

@@ -13,6 +13,10 @@ function act(action) {
   const last = waiting.at(-1);
   if (last?.do === "set" && action.do === "set" && last.key === action.key) waiting.pop();
   waiting.push(action);
+  // The image pair may have scrolled the shot away, and is about to be old.
+  if (action.do === "set" && page.querySelector(".images img:not(.old)")) {
+    document.getElementById("main").scrollTo(0, 0);
+  }
   sendNext();
 }
 
@@ -65,7 +69,9 @@ function reveal(card) {
   const show = () => card.scrollIntoView({ block: "nearest" });
   show();
   card.querySelector("img")?.addEventListener("load", show);
-  card.querySelector("input, select")?.focus();
+  const first = card.querySelector("input, select");
+  first?.focus();
+  first?.select?.();
 }
 
 // Each field then shows the server's value, so a refused one does not stay beside the numbers.
