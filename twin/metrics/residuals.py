@@ -113,9 +113,13 @@ def weighted_residual_mm(record: ScanRecord) -> float:
     """
     trains, (assigned, rows) = record.trains, _assigned(record)
     weights = record.shots.weights[trains.shot] * trains.kept[:, None]
-    # The echoes that share an assigned pose are summed first.
-    sums = weights.reshape(*rows.shape, 1, -1) @ trains.head.reshape(*rows.shape, -1, 16)
-    offset = mean_pose((invert(assigned)[rows] @ sums.reshape(*rows.shape, 4, 4)).sum(axis=(0, 1)))
+    # The echoes between two moves of the FOV share an assigned pose, and are summed first.
+    firsts = np.flatnonzero(np.diff(rows, prepend=-1).any(axis=0))
+    heads = trains.head.reshape(*weights.shape, 16)
+    runs = map(slice, firsts, [*firsts[1:], None])
+    sums = np.stack([weights[:, None, run] @ heads[:, run] for run in runs], axis=1)
+    moves = invert(assigned)[rows[:, firsts]] @ sums.reshape(len(sums), -1, 4, 4)
+    offset = mean_pose(moves.sum(axis=(0, 1)))
     spread_mm = scores((assigned @ offset)[rows], trains.head)
     return math.sqrt(np.vdot(weights * spread_mm, spread_mm))
 
