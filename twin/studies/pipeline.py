@@ -171,8 +171,9 @@ class Study(ExitStack):
         with kept_between_scans():
             self._time(backlog, tasks)
             workers = self._workers_for(backlog, backlog.expected_s)
-            self._announce(backlog.missing, backlog.expected_s, _at_once(backlog, workers))
-            self._work(backlog, backlog.rest(), workers)
+            at_once = _at_once(backlog, workers)
+            self._announce(backlog.missing, backlog.expected_s, at_once)
+            self._work(backlog, backlog.rest(at_once), workers)
 
     def foresee(self, tasks: Sequence[Task], scans: int) -> None:
         """Expect so many scans in all, like those of these tasks, and say how long they take."""

@@ -69,8 +69,17 @@ def scan(keys, points, subjects):
         study.begin(cells[:1], subjects)
         backlog = Backlog(study.tasks(cells, subjects), study.journal)
         backlog._seconds = dict.fromkeys(backlog._left, 0.3)
-        list(backlog.run(backlog.rest(), pipeline.InProcess(), print))
+        list(backlog.run(backlog.rest(1), pipeline.InProcess(), print))
         assert len(study.journal) == len(points) * len(subjects)
+
+
+@pytest.mark.parametrize(("scan_s", "sizes"), [(1 / 64, [10] * 4), (1 / 4, [2] * 20)])
+def test_a_short_study_is_shared_evenly_among_its_workers(quick, scan_s, sizes):
+    with pipeline.Study(pipeline.Options(jobs=0)) as study:
+        study.begin(cells := [cell_of("", source_of(quick))], range(40))
+        backlog = Backlog(study.tasks(cells, range(40)), study.journal)
+        backlog._seconds = dict.fromkeys(backlog._left, scan_s)
+        assert [len(work) for work in backlog.rest(2)] == sizes
 
 
 THRESHOLDS = [{"policy.threshold_mm": mm} for mm in (0.5, 1, 2)]

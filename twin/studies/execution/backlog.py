@@ -19,7 +19,7 @@ from twin.studies.execution.tasks import Task, batch_of
 T = TypeVar("T")
 
 DEATHS_THAT_FAIL = 3
-_BATCH_S, _LONGEST_BATCH_S = 0.5, 2.0
+_SHORTEST_BATCH_S, _BATCH_S, _LONGEST_BATCH_S = 0.05, 0.5, 2.0
 _TASKS_IN_TURN, _PROTOCOLS_IN_TURN = 48, 4
 _TIMED_TASKS, _QUICK_ROUNDS = 12, 4
 
@@ -71,19 +71,22 @@ class Backlog:
             if left := self._left[task]:
                 yield [(task, left.pop()) for _ in left[:2]]
 
-    def rest(self) -> Iterator[Work]:
-        """Batches of about `_BATCH_S` each, by the times that are known when each is asked for.
+    def rest(self, workers: int) -> Iterator[Work]:
+        """Batches of about `_BATCH_S` each, or shorter ones if that would leave a worker idle.
+
+        Their times are those that are known when each is asked for.
 
         A subject meets all the tasks of a group in turn, if possible in one batch, since its worker
         then has that subject's motion and poses at hand.
         """
         slowest_s = max(self._seconds.values(), default=_BATCH_S)
+        batch_s = min(_BATCH_S, max(self.expected_s / (2 * workers), _SHORTEST_BATCH_S))
         work: Work = []
         seconds = 0.0
         for group in _groups([task for task, left in self._left.items() if left]):
             for task, subject in self._by_subject(group):
                 is_same_subject = bool(work) and len(group) > 1 and work[-1][1] == subject
-                if seconds >= (_LONGEST_BATCH_S if is_same_subject else _BATCH_S):
+                if seconds >= (_LONGEST_BATCH_S if is_same_subject else batch_s):
                     yield work
                     work, seconds = [], 0.0
                 work.append((task, subject))
