@@ -71,7 +71,6 @@ class Board:
 
     def changed(self, key: str, value: Any) -> Self:
         """With one key of the proposal changed, or of both designs if it is `SHARED`."""
-        key, value = self._whole(key.strip().lower(), value)
         section = key.split(".")[0]
         if section == "arms" or key == "exam" or (section == "exam" and not self.scenario.exam):
             raise InputError(f"{key}: the page does not set it; start from a scenario that has it")
@@ -107,8 +106,11 @@ class Board:
         proposal = _with_people(self.arms[name], self.proposal)
         return replace(self, proposal=proposal, arm=name)._checked()
 
-    def _whole(self, key: str, value: Any) -> tuple[str, Any]:
-        """A kind replaces its section. A list is replaced whole, as a preset does not write it."""
+    def whole(self, key: str, value: Any) -> tuple[str, Any]:
+        """The change that a control's value makes.
+
+        A kind replaces its section. A list is replaced whole, as a preset does not write it.
+        """
         parent, _, name = key.rpartition(".")
         if name == "kind" and parent:
             return parent, value

@@ -101,7 +101,7 @@ class Whiteboard:
                 case "every-scan":
                     self._show(replace(self.board, in_every_scan=text == "true"))
                 case "answer" if self.draft:
-                    answers = (f"{k}={v}" for k, v in action["fields"].items())
+                    answers = (f"{k}={v}" for k, v in action["fields"].items() if k != "kind")
                     values = dict(parse_assignments(answers, "the form"))
                     _refuse_outside({self.draft.section: values})
                     self.offer(self.draft.answered(values))
@@ -147,7 +147,7 @@ class Whiteboard:
         if not isinstance(error, (*INPUT_ERRORS, RunError, OSError)):
             text = f"{type(error).__name__}: {text}"
         for folder in self.folder.iterdir():
-            text = text.replace(f"{folder}{os.sep}", "").replace(str(folder), "the dropped files")
+            text = text.replace(f"{folder}{os.sep}", "").replace(str(folder), "the drop")
         return text.removeprefix(": ")
 
     def refuse(self, error: BaseException, key: str = "", typed: str = "") -> None:
@@ -165,8 +165,9 @@ class Whiteboard:
 
     def _set(self, assignment: str) -> None:
         [(key, value)] = parse_assignments([assignment], "the value of")
-        _refuse_outside({key: value})
-        self._go(self.board.changed(key, value), key)
+        section, whole = self.board.whole(key.lower(), value)
+        _refuse_outside({section: whole})
+        self._go(self.board.changed(section, whole), key)
 
     def _other(self, text: str) -> None:
         """`KEY=VALUE` sets a key. With or without a value, that key gets a control."""

@@ -26,7 +26,7 @@ def test_no_key_takes_a_path_from_the_page(start, tmp_path):
     page, keys = start(), set(path_keys())
     assert {"motion.image", "navigator.pulseq", "registration.fallback.model"} <= keys
     for key in sorted(keys):
-        for spelling in (key, key.upper(), f"exam.scans.t1.{key}"):
+        for spelling in (key, key.upper(), f"{key}.kind", f"exam.scans.t1.{key}"):
             assert "takes no path" in page.do("other", f"{spelling}={tmp_path}/a.csv").refusal, key
 
 
@@ -55,6 +55,11 @@ def test_neither_a_scenario_nor_a_key_reaches_a_file_or_a_server(start, tmp_path
     assert "the page " in page.do("other", keys.replace(": ", "=", 1)).refusal
     assert page.board is before
     assert not [*page.folder.iterdir()]
+
+
+def test_a_server_is_not_named_by_way_of_a_kind(start):
+    page = start("flair-7t", {"registration": "remote"})
+    assert "a server's address" in page.do("other", "registration.address.kind=a:1").refusal
 
 
 def test_a_dropped_plug_in_is_not_run(start, tmp_path):

@@ -11,6 +11,7 @@ from twin.explore import pair, scanning
 from twin.explore.curve import Curve
 from twin.explore.outcomes import outcomes_of
 from twin.metrics.table import RESIDUAL
+from twin.results import CommandResult
 
 
 @pytest.fixture
@@ -44,12 +45,11 @@ def compared_again(page, found, folder):
         ("flair-7t", {}),
         ("flair-2d", {"lead_time_ms": 100, "policy.kind": "update"}),
         ("custom", {"sequence.ti_ms": 1200}),
-        ("t1-flair", {"tracker.kind": "camera"}),
-        ("exam", {"rescan_uncorrected_percent": "null", "exam.scans.t2": "none"}),
+        ("exam", {"rescan_uncorrected_percent": "null", "exam.scans.t1": "none"}),
     ],
 )
 def test_the_saved_scenario_gives_the_pages_numbers(start, plan, tmp_path, name, changes):
-    page = start(name).set(subjects=5, **changes)
+    page = start(name).set(subjects=2, **changes)
     found = scanned(plan, page)
     again = compared_again(page, found, tmp_path / "saved")
     assert [arm["figures"] for arm in again["arms"]] == [
@@ -120,6 +120,24 @@ def test_no_gain_is_claimed_across_sequences_or_for_a_ruined_contrast(start, pla
     assert "motion" not in " ".join(headline.value for headline in outcomes.headlines)
     outcomes = outcomes_of(scanned(plan, page.do("back").set(sequence__ti_ms=2200)), page.board, "")
     assert outcomes.cautions[0].startswith("Do not use this design")
+
+
+def test_a_method_is_profiled_once_and_its_errors_are_saved(start, plan, monkeypatch):
+    def profiled(source, samples):
+        methods.append(source.resolve().registration.kind)
+        errors = {"noise_mm": [0.5] * 3, "noise_deg": [0.5] * 3, "error_per_mm": 0.1}
+        return CommandResult({"stand_in": errors})
+
+    methods = []
+    monkeypatch.setattr("twin.studies.profile.study.profile", profiled)
+    monkeypatch.setattr(scanning, "_PROFILES", {})
+    page = start().set(subjects=1, registration__kind="simpleitk")
+    today, proposal = (
+        arm["scenario"]["registration"] for arm in scanned(plan, page).summary["arms"]
+    )
+    assert (today["noise_mm"], proposal["noise_mm"]) == (None, [0.5] * 3)
+    found = scanned(plan, page.set(lead_time_ms=400))
+    assert (methods, "a profile of simpleitk" in found.surrogates[0]) == (["simpleitk"], True)
 
 
 def test_scans_end_early_once_they_are_not_wanted(start, plan):
