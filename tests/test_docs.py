@@ -75,7 +75,7 @@ def test_every_program_runs(code, tmp_path, monkeypatch):
         twin.shutdown()
 
 
-@pytest.mark.parametrize("page", TOPICS, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_command_that_is_shown_takes_its_options(page):
     code = "\n".join(re.findall(r"`([^`]+)`", text_of(page).replace("```", "`")))
     for line in re.findall(r"^twin ([a-z].*)", code, re.M):
@@ -116,6 +116,8 @@ def test_the_limits_on_size_are_those_of_the_code():
         constants("twin.studies.cells", "MAX_SCANS", "MAX_CELLS"),
         constants("twin.studies.optimise.space", "MAX_KEYS")
         + constants("twin.studies.optimise.problem", "MAX_TRIALS"),
+        constants("twin.explore.board", "MOST_PEOPLE")
+        + constants("twin.explore.drops", "MOST_MB", "MOST_FILES"),
         constants("twin.studies.fit.cohort", "MOST_TRACES"),
         [rowpair_scan._ROWS[-1], rowpair_scan._COLUMNS[-1]],
     ]
