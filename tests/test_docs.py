@@ -2,8 +2,7 @@
 
 import importlib
 import re
-import subprocess
-import sys
+import runpy
 from collections import Counter
 from pathlib import Path
 
@@ -50,12 +49,9 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
         assert not anchor or anchor in anchors_of(linked), target
 
 
-def test_the_reference_is_what_the_code_says():
-    # In a process of its own, because other tests add kinds.
-    script = [sys.executable, "-X", "utf8", ROOT / "scripts" / "write_reference.py"]
-    done = subprocess.run(script, capture_output=True, encoding="utf-8")
-    assert done.returncode == 0, done.stderr
-    assert done.stdout == text_of(ROOT / "docs/reference.md"), "run make reference"
+def test_the_reference_is_what_the_code_says(capsys):
+    runpy.run_path(str(ROOT / "scripts" / "write_reference.py"), run_name="__main__")
+    assert capsys.readouterr().out == text_of(ROOT / "docs/reference.md"), "run make reference"
 
 
 @pytest.mark.parametrize("code", blocks_of("yaml"))
