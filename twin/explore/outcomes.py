@@ -48,6 +48,7 @@ class Outcomes:
     rows: list[OutcomeRow]
     changed: list[tuple[str, str, str]]
     """Each key that differs, with today's value and the proposal's."""
+    is_sound: bool
     cautions: list[str]
 
 
@@ -57,7 +58,6 @@ def outcomes_of(found: Compared, board: Board, scan: str) -> Outcomes:
     headlines = changes.headlines(decision["changes"])[:_HEADLINES] if arms[1:] else []
     cautions = []
     if not decision["is_sound"]:
-        cautions.append("Do not use this design: scans failed, lost track or left CSF bright.")
         headlines = [replace(headline, colour=colours.FAINT) for headline in headlines]
     are_alike = arms[0]["sequence"] == arms[-1]["sequence"]
     if not are_alike:
@@ -71,7 +71,7 @@ def outcomes_of(found: Compared, board: Board, scan: str) -> Outcomes:
         for metric in metrics
         if any(metric in arm["figures"] for arm in arms)
     ]
-    return Outcomes(headlines, rows, _changed(board), cautions)
+    return Outcomes(headlines, rows, _changed(board), decision["is_sound"], cautions)
 
 
 def _row(metric: str, arms: list[Summary], is_paired: bool) -> OutcomeRow:

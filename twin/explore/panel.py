@@ -1,7 +1,12 @@
 """Which controls the page shows, in which groups, and how far their sliders reach."""
 
+from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import replace
 
+from cachetools import LRUCache
+
+from sequences.protocol import SequenceError
 from twin.explore.board import SHARED
 from twin.explore.controls import Control, SliderRange, control_of
 from twin.explore.pair import differences
@@ -42,8 +47,9 @@ GROUPS = {
     },
 }
 """The keys that always have a control if the design has them, each with any label of its own."""
+_KEPT_RANGES = 500
 _OF_PEOPLE = "How many people meet both designs. More give narrower intervals, and take longer."
-_MORE_THAN_FITS = 1.15
+_MORE_THAN_FITS, _LONG_LEAD_MS = 1.15, 1200
 
 
 class ControlPanel:
@@ -51,7 +57,7 @@ class ControlPanel:
 
     def __init__(self, whiteboard: Whiteboard) -> None:
         self._whiteboard = whiteboard
-        self._spans: dict[tuple[str, ...], SliderRange] = {}
+        self._spans = LRUCache[Hashable, SliderRange](_KEPT_RANGES)
 
     def groups(self) -> dict[str, list[Control]]:
         """The usual controls, and those of other keys that were asked for or that differ."""
@@ -88,7 +94,7 @@ class ControlPanel:
             unused.setdefault(LEAD, "the navigator plays after the train, and has the whole gap")
         controls = self._whiteboard.controls()
         controls["subjects"] = replace(controls["subjects"], value=board.people, help=_OF_PEOPLE)
-        if not self._whiteboard.problem:
+        with suppress(SequenceError):  # Its default follows from the shots.
             controls[_CAP] = replace(controls[_CAP], value=scan.max_repeats)
         return {
             key: replace(
@@ -117,9 +123,12 @@ class ControlPanel:
         if not control.is_number:
             return control
         board, shot = self._whiteboard.board, self._whiteboard.shot
-        name = board.proposal.name, board.scan, control.owner, control.key
-        reach = _MORE_THAN_FITS * shot.reach_ms if shot and control.key == LEAD else 0
+        reach = 0.0
+        if shot and shot.reach_ms and control.key == LEAD:
+            fits_ms = min(shot.found["max_lead_time_ms"] or 0, _LONG_LEAD_MS)
+            reach = _MORE_THAN_FITS * max(shot.reach_ms, fits_ms)
+        name = board.proposal.name, board.scan, control.owner, control.key, round(reach)
         span = self._spans.get(name)
-        if reach or not span or not span.low - span.step <= control.value <= span.high:
+        if not span or not span.low - span.step <= control.value <= span.high:
             span = self._spans[name] = control.wide_span(reach)
         return replace(control, span=span)

@@ -113,8 +113,10 @@ def assert_gives_the_pages_numbers(tab, scenario, cli):
 
 def test_a_designer_shortens_the_lead_time_by_keyboard_and_saves_the_design(tabs, tmp_path, cli):
     start(tab := tabs(), "flair-7t")
+    expect(field(tab, "People")).to_have_value("40")
+    enter(tab, "People", "16")
     settled(tab)
-    expect(tab.locator("#outcomes")).to_contain_text("40 simulated subjects")
+    expect(tab.locator("#outcomes")).to_contain_text("16 simulated subjects")
     expect(tab.locator("#outcomes")).to_contain_text("a surrogate and no image")
     navigator = tab.locator("#close-up .navigator")
     before = float(navigator.get_attribute("x"))

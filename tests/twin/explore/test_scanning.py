@@ -11,6 +11,7 @@ from twin.explore import pair, scanning
 from twin.explore.curve import Curve
 from twin.explore.outcomes import outcomes_of
 from twin.metrics.table import RESIDUAL
+from twin.report import colours
 from twin.results import CommandResult
 
 
@@ -119,7 +120,8 @@ def test_no_gain_is_claimed_across_sequences_or_for_a_ruined_contrast(start, pla
     assert [row.change is None for row in outcomes.rows[:2]] == [True, False]
     assert "motion" not in " ".join(headline.value for headline in outcomes.headlines)
     outcomes = outcomes_of(scanned(plan, page.do("back").set(sequence__ti_ms=2200)), page.board, "")
-    assert outcomes.cautions[0].startswith("Do not use this design")
+    assert not outcomes.is_sound
+    assert {headline.colour for headline in outcomes.headlines} == {colours.FAINT}
 
 
 def test_a_method_is_profiled_once_and_its_errors_are_saved(start, plan, monkeypatch):

@@ -149,6 +149,8 @@ def test_a_slider_keeps_its_range_while_it_is_dragged(start):
     assert span() == first
     page.set(policy__threshold_mm=40)
     assert span().high > 40
+    lead = shown(page.set(registration__latency__kind="local-gpu"))["lead_time_ms"]
+    assert lead.span.high > 1125  # So that it can be dragged past what fits.
 
 
 def test_a_control_changes_every_scan_of_an_exam_or_only_the_one_shown(start):
