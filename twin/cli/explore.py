@@ -25,6 +25,7 @@ def explore(
     plugins: options.Plugin = None,
 ) -> None:
     """Try designs on a live page: move a control, and see the shot and the residual follow."""
+    import os
     import threading
     import webbrowser
 
@@ -38,5 +39,7 @@ def explore(
         if browser:  # Some browsers do not return until they are closed.
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
 
+    # At the end loky clears away the semaphores of the workers that are killed, as it should.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
     source = source_of(scenario, overrides, plugins or ())
     serve(source, header, plugins or (), port, jobs, announce)

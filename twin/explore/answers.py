@@ -6,7 +6,6 @@ that identity. A worker answers one question at a time, so none overtakes a newe
 
 import asyncio
 from collections.abc import Callable, Sequence
-from concurrent import futures
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
@@ -52,10 +51,7 @@ class PageWorker:
                 job.cancel()
 
     def close(self) -> None:
-        """End the process. One that has processes of its own gets a moment to end those."""
-        if self._plan.jobs:
-            self._plan.stop.touch()
-            futures.wait([self._process.submit(scanning.end, self._plan)], 5 * _PATIENCE_S)
+        """End the process, whatever it is doing. Its own workers end with it."""
         self._process.shutdown()
 
 

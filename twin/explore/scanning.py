@@ -148,11 +148,6 @@ def one_page(plan: WorkerPlan, found: Compared, arrays: dict[str, Arrays]) -> st
     return CommandResult(found.summary, arrays=arrays).one_page()
 
 
-def end(plan: WorkerPlan) -> None:
-    """End this worker's own processes."""
-    _set_up(plan).close()
-
-
 def _study(plan: WorkerPlan) -> LastingStudy:
     study = _set_up(plan)
     if study.has_begun and len(study.journal) > _MOST_KEPT_SCANS:

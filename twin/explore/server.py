@@ -1,6 +1,7 @@
 """The page's server: a Shiny app with routes for files, behind the guard, on loopback."""
 
 import asyncio
+import gc
 import secrets
 import socket
 import tempfile
@@ -29,6 +30,7 @@ from twin.storage.results import ONE_PAGE
 
 _STATIC = Path(__file__).absolute().parent / "static"
 _LONGEST_MESSAGE_BYTES = 1_000_000
+_OBJECTS_BETWEEN_COLLECTIONS = 2000
 
 
 def serve(
@@ -46,6 +48,9 @@ def serve(
         whiteboard = Whiteboard(source, folder / "drops")
         if header:
             whiteboard.offer(header_draft(header))
+        # A command leaves its garbage until it ends, but a page may be open all day.
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         token = secrets.token_hex(16)
         with suppress(KeyboardInterrupt), Answers(whiteboard, folder, plugins, jobs) as answers:
             announce(f"http://{LOOPBACK}:{listener.getsockname()[1]}/{token}/")

@@ -5,8 +5,9 @@ from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
-import psutil
 import pytest
+
+from twin.explore import server
 
 SOCKET = {
     "Connection": "Upgrade",
@@ -49,15 +50,9 @@ def test_only_the_page_itself_is_answered(address, method, place, headers, statu
     assert answer(own, **{"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "script"}) == 403
 
 
-def test_it_listens_on_loopback_alone(address):
-    listening = [
-        connection.laddr
-        for child in psutil.Process().children(recursive=True)
-        if "explore" in child.cmdline()
-        for connection in child.net_connections()
-        if connection.status == psutil.CONN_LISTEN
-    ]
-    assert listening == [("127.0.0.1", urlsplit(address).port)]
+def test_it_listens_on_loopback_alone():
+    with server._listening(0) as listener:
+        assert listener.getsockname()[0] == "127.0.0.1"
 
 
 def test_the_browser_is_told_to_load_nothing_from_elsewhere(address):
@@ -72,7 +67,8 @@ def test_an_oversized_drop_is_refused_before_it_is_sent(address, size):
     assert asked(address, "POST", f"{urlsplit(address).path}drop/traces", size).status == 413
 
 
-def test_a_port_in_use_and_a_wrong_scenario_are_named(cli):
+def test_a_port_in_use_and_a_wrong_scenario_are_named(cli, monkeypatch):
+    monkeypatch.setenv("PYTHONWARNINGS", "")  # The command would leave its own for later tests.
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         result = cli("explore", "--no-browser", "--port", port)

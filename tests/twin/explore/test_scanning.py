@@ -21,7 +21,7 @@ def plan(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", None)
     (folder := tmp_path / "worker").mkdir()
     yield (plan := scanning.WorkerPlan(folder, (), 0, gives_way=False))
-    scanning.end(plan)
+    scanning._set_up(plan).close()
 
 
 def scanned(plan, page):

@@ -155,7 +155,10 @@ def _settings(decision: Summary, titles: Mapping[str, str], advice: Advice) -> S
 def _picture(result: CommandResult[Any], titles: Mapping[str, str], advice: Advice) -> Section:
     """A pair of images if there is one, else an exam's timelines, else every subject."""
     s, decision = result.summary, result.summary["decision"]
-    labels = {side: f"{title}: {advice.names[side]}" for side, title in titles.items()}
+    labels = {
+        side: title + f": {advice.names[side]}" * (advice.names[side] != side)
+        for side, title in titles.items()
+    }
     if images := gallery.pair(s, result.arrays, {decision[k]: v for k, v in labels.items()}):
         return images
     cells = {cell["arm"]: cell for cell in exams.exams_of(s)}
