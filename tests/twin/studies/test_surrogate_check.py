@@ -113,8 +113,9 @@ def test_a_surrogate_does_not_stand_for_a_server_that_times_out():
 
 def test_a_long_study_names_the_quick_way_if_there_is_one(quick, monkeypatch):
     monkeypatch.setattr(pipeline, "_LONG_S", 0)
-    for registration, is_named in (("iterative", True), ("statistical", False)):
-        notices, keys = [], quick | {"registration": registration, "subjects": 3}
+    # Each has more subjects than are scanned to time it.
+    for registration, count, is_named in (("iterative", 3, True), ("statistical", 12, False)):
+        notices, keys = [], quick | {"registration": registration, "subjects": count}
         twin.compare(keys, jobs=0, notice=notices.append)
         assert ("quick=True" in notices[0]) == is_named
 
