@@ -1,11 +1,13 @@
 import gc
 import os
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
+from typer.main import get_command
 
 # Each core has a test process, so a library's second thread would only spin while it awaits a turn.
 # The tests of what threads may change ask for more.
@@ -40,6 +42,13 @@ def _own_folders(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv("TWIN_CACHE", str(shared / "cache"))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_parser():
+    """Typer's runner would build every command's parser again at each call."""
+    with mock.patch("typer.testing._get_command", cache(get_command)):
         yield
 
 
