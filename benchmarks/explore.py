@@ -9,6 +9,9 @@ after the shot or the 40 people's numbers have changed. They are wall-clock time
 machine alone. Each change sets a value that was not scanned before, as soon as the last one is
 answered, so the curve is mostly being scanned meanwhile. The peer is the command that a change
 would otherwise take: `twin compare` on the scenario that the page saves.
+
+Memory is resident memory. The workers' grows until their caches of subjects are full, at 150 MB
+each, which takes more changes the fewer people there are.
 """
 
 import shutil
@@ -124,9 +127,9 @@ def print_memory(people: int) -> None:
         print(f"\nflair-7t, with {people} people scanned at each change")
         print(" changes   server, MB  workers, MB  page, MB  its nodes")
         tools = tab.context.new_cdp_session(tab)
-        tab.wait_for_selector("#curve[data-whole=true]")
         for done in range(0, MEMORY_CHANGES + 1, 100):
             moved(tab, "flair-7t", 100 if done else WARM_UP, rng)
+            tab.wait_for_selector("#curve[data-whole=true]", state="attached")
             tools.send("HeapProfiler.collectGarbage")
             heap_mb = tools.send("Runtime.getHeapUsage")["usedSize"] / 1e6
             nodes = tools.send("Memory.getDOMCounters")["nodes"]
