@@ -1,6 +1,8 @@
 """Writes the pictures of the README and the guide, from the scans and studies that they show."""
 
 import contextlib
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -43,6 +45,25 @@ def save(figure: Figure, name: str) -> None:
     save_picture(figure, PICTURES / f"{name}.png")
 
 
+def save_top_of(page: Path, name: str) -> None:
+    """A screenshot of the page's first lines, by Chromium."""
+    path = PICTURES / f"{name}.png"
+    browser = ["chromium", "--headless", "--no-sandbox", "--disable-background-networking"]
+    view = ["--hide-scrollbars", "--window-size=900,1200", f"--screenshot={path}"]
+    subprocess.run([*browser, *view, page.as_uri()], check=True)
+    top = Image.open(path).convert("RGB").crop((0, 25, 900, 472))
+    top.quantize(128, Image.Quantize.FASTOCTREE).save(path, optimize=True)
+
+
+def draw_design() -> None:
+    """The one page that the guide's own commands write."""
+    page = (ROOT / "docs" / "guide" / "design.md").read_text(encoding="utf-8")
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    for commands in re.findall(r"```sh\n(.*?)```", page.partition("## Show it")[0], re.DOTALL):
+        subprocess.run(["sh", "-ec", commands], env=os.environ | {"PATH": path}, check=True)
+    save_top_of(Path("design/one-page.html").absolute(), "one-page")
+
+
 def draw_guide() -> None:
     """Run it in a copy of examples/."""
     for script in ("write_mprage.py", "write_latency_log.py", "write_traces.py"):
@@ -65,6 +86,7 @@ def main() -> None:
         examples = shutil.copytree(ROOT / "examples", Path(folder, "examples"))
         with contextlib.chdir(examples):
             draw_guide()
+            draw_design()
     draw_flair()
 
 

@@ -9,11 +9,17 @@ import runpy
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
+
+import twin
+from twin.cli.app import app
 
 ROOT = Path(__file__).parents[1]
 GUIDE = ROOT / "docs" / "guide"
@@ -25,22 +31,32 @@ def blocks_of(name):
     return re.findall(r"```(\w*)\n(.*?)```", page, re.DOTALL)
 
 
+def download_from_live_page(words):
+    """Serves the page, and saves its scenario as a reader would."""
+    command = [sys.executable, "-m", "twin", "explore", *words, "--no-browser", "--jobs", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = re.search(r"http://127\.0\.0\.1:\S+", server.stdout.readline())[0]
+            with build_opener(ProxyHandler({})).open(f"{address}download/scenario") as reply:
+                Path(reply.headers.get_filename()).write_bytes(reply.read())
+        finally:
+            server.terminate()
+
+
 @pytest.fixture
 def follow(tmp_path, monkeypatch, own_kinds):
     """Runs a page in a copy of examples/, and gives what it printed.
 
-    All but the shell's own commands run in this process, since starting one costs seconds.
+    All but the live page and the shell's commands run in this process, which saves seconds each.
     """
-    from typer.testing import CliRunner
-
-    from twin.cli.app import app
-
     shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("twin.studies.pipeline._WORTH_WORKERS_S", math.inf)
 
     def run_command(line):
         match shlex.split(line):
+            case ["twin", "explore", *words]:
+                download_from_live_page(words)
             case ["twin", *words]:
                 done = CliRunner().invoke(app, words)
                 assert done.exit_code == 0, done.output
@@ -89,6 +105,22 @@ def test_a_first_scan(follow):
     assert first["residual_weighted_mm"] < first["uncorrected_weighted_mm"] / 3
     assert f"{first['uncorrected_weighted_mm']:.2f} mm" in printed
     assert Path("motion.png").exists()
+    calm = twin.run("flair-7t", {"tracker": "none", "image": "none", "subject": 0}).summary
+    assert round(first["uncorrected_weighted_mm"] / calm["residual_weighted_mm"], -1) == 10
+
+
+def test_what_if(follow):
+    follow("explore.md")
+    today = pd.read_csv("what-if/scans.csv")["residual_weighted_mm"]
+    assert len(today) == 40
+    short = twin.evaluate("design.yaml", [{"lead_time_ms": 200}], subjects=10, jobs=0)
+    twin.shutdown()
+    assert short["late_percent"].min() == 100
+    assert short["residual_weighted_mm"].mean() > 1.5 * today[:10].mean()
+    assert twin.check("design.yaml").summary["max_lead_time_ms"] == 1125
+    templates = "".join(path.read_text("utf-8") for path in ROOT.glob("twin/explore/templates/*"))
+    buttons = re.findall(r"\*\*(.*?)\*\*", (GUIDE / "explore.md").read_text("utf-8"))
+    assert [button in templates for button in buttons] == [True] * 4
 
 
 def test_sequences(follow):
@@ -149,6 +181,7 @@ def test_designs(follow):
     assert confirmed["meets_limits"]
     assert scans["overhead_percent"].quantile(0.95) <= 10
     assert confirmed["best"] < confirmed["start"]
+    assert "100 patients" in Path("design/one-page.html").read_text(encoding="utf-8")
     factors = [factor["key"] for factor in summary_in("trust")["factors"]]
     assert "registration.latency.sigma" in factors
 
