@@ -53,6 +53,11 @@ def test_the_proposal_is_the_best_design_and_never_a_stiller_patient(study):
     assert "Neither it nor SSIM is diagnostic quality" in page
 
 
+def test_arms_that_are_named_after_their_roles_are_not_quoted():
+    page = text_of(compare({"today": ARMS["plain"], "proposal": ARMS["updates"]}).one_page())
+    assert "Change to the new design With the new design in place of the present design" in page
+
+
 def test_a_new_tracker_brings_every_value_that_it_uses(study):
     settings = study.summary["decision"]["settings"]
     assert settings["tracker.kind"] == {"today": "none", "proposal": "navigator"}

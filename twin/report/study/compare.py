@@ -21,7 +21,7 @@ from twin.report.study.sections import (
     small_print,
     study_document,
 )
-from twin.report.words import count, listed, sentences, short
+from twin.report.words import capitalised, count, listed, sentences, short
 from twin.results import CommandResult
 from twin.studies.decision.changes import changes_from_baseline
 from twin.studies.statistics import MIN_SUBJECTS
@@ -32,6 +32,8 @@ _MOST_HEAT_MAPS = 12
 _MOST_DETAILED, _ARMS_IN_A_TABLE = 16, 8
 _ROWS_IN_TERMINAL = 40
 _NAME_LETTERS, _OTHERS_TOLD = 32, 3
+_BY_ROLE = {"today": "the present design", "proposal": "the new design"}
+"""An arm that is named after its role has no name to quote."""
 _NO_RIVAL = (
     "The other arms failed, or differ in their patients, their limit for rescans, their sequence "
     "or their kind of correction. Any that was scanned can be named as the proposal."
@@ -63,26 +65,28 @@ def document(result: CommandResult[Any]) -> Document:
 
 def _advice(s: Summary) -> one_page.Advice:
     decision = s["decision"]
-    today, proposal = (short(decision[side] or "", _NAME_LETTERS) for side in ("today", "proposal"))
+    arms = {side: short(decision[side] or "", _NAME_LETTERS) for side in ("today", "proposal")}
+    today, proposal = (_BY_ROLE.get(name, f"“{name}”") for name in arms.values())
     is_to_change, cautions = bool(decision["gain_in"]) and not decision["may_be_chance"], []
-    heading = f"Change to “{proposal}”"
+    heading = f"Change to {proposal}"
     if decision["today"] is None:
         heading = (
-            f"Nothing was set against “{proposal}”" if has_arms(s) else "The design as it stands"
+            f"Nothing was set against {proposal}" if has_arms(s) else "The design as it stands"
         )
         cautions.append(_NO_RIVAL if has_arms(s) else "Only a scenario with arms has a proposal.")
     elif decision["subjects"] < MIN_SUBJECTS:
         heading = "Too few subjects to decide"
     elif decision["unlike_terms"]:
-        heading, is_to_change = f"“{proposal}” differs in more than its design", False
+        heading, is_to_change = f"{proposal} differs in more than its design", False
     elif not decision["gain_in"]:
-        heading = f"“{proposal}” does not clearly beat “{today}”"
+        heading = f"{proposal} does not clearly beat {today}"
         if decision["rivals"] > 1:
-            heading = f"Nothing that was tried clearly beats “{today}”"
+            heading = f"Nothing that was tried clearly beats {today}"
     elif not is_to_change:
-        heading = f"“{proposal}” may be better; more subjects would tell"
-    names = {"today": today, "proposal": proposal if has_arms(s) else "as it stands"}
-    return one_page.Advice(heading, is_to_change, names, cautions, _other_arms(s))
+        heading = f"{proposal} may be better; more subjects would tell"
+    names = {side: _BY_ROLE.get(name, name) for side, name in arms.items()}
+    names |= {} if has_arms(s) else {"proposal": "as it stands"}
+    return one_page.Advice(capitalised(heading), is_to_change, names, cautions, _other_arms(s))
 
 
 def _other_arms(s: Summary) -> str:

@@ -147,7 +147,7 @@ def _settings(decision: Summary, titles: Mapping[str, str], advice: Advice) -> S
         notes.append(f"Policy {policy}." * (policy.text != policy.short))
     if staying := [key for key in settings if key not in shown]:
         kept = (f"{setting_name(k)}: {text(k, settings[k], 'proposal')}" for k in staying)
-        notes.append(f"These stay. {'; '.join(kept)}.")
+        notes.append(f"The rest stays as it is. {'; '.join(kept)}.")
     title = "What to set" if advice.is_to_change else "The settings"
     return Section(title, sentences(*notes), table=Table(rows, ["", *titles.values()]))
 
