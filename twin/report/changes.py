@@ -63,7 +63,7 @@ def value_of(name: str, value: float) -> str:
 
 def in_words(name: str, change: Summary) -> str:
     """A change in a few words, such as "62% less motion"."""
-    noun = _NOUNS.get(name) or statistic_text(name).removeprefix("mean ")
+    noun = _noun(name)
     if change["outcome"] in ("same", "unclear"):
         return f"the same {noun}" if change["outcome"] == "same" else f"no clear change in {noun}"
     difference = change["difference"]
@@ -78,6 +78,10 @@ def in_words(name: str, change: Summary) -> str:
     if (share := difference / change["today"]) >= 1:
         return f"{1 + share:.{int(share < 9)}f} times the {noun}"
     return f"{rounded_percent(abs(share))} {way[difference > 0]} {noun}"
+
+
+def _noun(name: str) -> str:
+    return _NOUNS.get(name) or statistic_text(name).removeprefix("mean ")
 
 
 def _values(name: str, change: Summary) -> str:
@@ -110,4 +114,7 @@ def _headline(name: str, change: Summary, image_note: str) -> Headline:
         minutes = abs(change["difference"]) * 100 / 60
         saved = "saves" if change["difference"] < 0 else "costs"
         detail += f"; {saved} {minutes:,.{int(minutes < 9.5)}f} minutes for 100 patients"
+    elif name not in _NOUNS:  # Such a name is too long for the large type.
+        value, detail = value.removesuffix(f" {_noun(name)}"), f"{_noun(name)}: {detail}"
+        value = value.replace(" times the", " times as high")
     return Headline(value, detail, colour[change["outcome"]])

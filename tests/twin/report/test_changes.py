@@ -26,6 +26,15 @@ def test_a_change_in_words(name, values, words):
     assert changes.in_words(name, change(*values)) == words
 
 
+@pytest.mark.parametrize(
+    ("values", "large"), [((10, 7, "better"), "30% lower"), ((2, 7, "worse"), "3.5 times as high")]
+)
+def test_a_long_name_goes_into_the_small_type(values, large):
+    (figure,) = changes.headlines({"repeats.p95": change(*values)})
+    assert figure.value == large
+    assert figure.name.startswith("95th percentile of the number of repeats: 7")
+
+
 def test_the_first_figures_are_the_gain_and_its_cost_in_minutes():
     found = {MOTION: change(0.8, 0.2, "better"), SCAN_TIME: change(500, 530, "worse")}
     gain, cost = changes.headlines(found)
