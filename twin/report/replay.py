@@ -34,6 +34,7 @@ def document(replay: CommandResult[Any]) -> Document:
         )
     colour = FAINT if s["agreement"] is None else CAUTION if s["differing_trs"] else GOOD
     scan_times = clock(s["scan_time_s"]), clock(s["scan_time_logged_s"])
+    inferred = Headline(_logs_threshold(s), "threshold inferred from the log")
     return Document(
         title=f"Replay of a log on {s['sequence']}",
         subtitle=s["log"],
@@ -44,7 +45,7 @@ def document(replay: CommandResult[Any]) -> Document:
             Headline(agreement, "of TRs have the same decision", colour),
             Headline(str(s["repeats"]), f"repeats in the twin; {s['repeats_logged']} in the log"),
             Headline(scan_times[0], f"scan time in the twin; {scan_times[1]} in the log"),
-            Headline(_logs_threshold(s), "threshold inferred from the log"),
+            *([inferred] if _infers_a_rule(s) else []),
         ],
         sections=[
             Section("TR by TR", text, Plot("replay", partial(_plot, s, replay.trs))),
