@@ -51,7 +51,7 @@ def save_top_of(page: Path, name: str) -> None:
     browser = ["chromium", "--headless", "--no-sandbox", "--disable-background-networking"]
     view = ["--hide-scrollbars", "--window-size=900,1200", f"--screenshot={path}"]
     subprocess.run([*browser, *view, page.as_uri()], check=True)
-    Image.open(path).convert("RGB").crop((0, 25, 900, 492)).save(path, optimize=True)
+    Image.open(path).convert("RGB").crop((0, 25, 900, 498)).save(path, optimize=True)
 
 
 def draw_design() -> None:
