@@ -37,12 +37,11 @@ def ours(image: np.ndarray) -> Callable[[], object]:
     def run(image: np.ndarray = image) -> object:
         shape = image.shape
         grid = Grid.about_origin(shape, np.full(3, VOXEL_MM))
-        axes = [k_axis(n, n * VOXEL_MM).astype(np.float32) for n in shape]
-        k = np.stack(np.meshgrid(*axes, indexing="ij", copy=False), -1).reshape(-1, 3)
+        axes = [k_axis(n, n * VOXEL_MM) for n in shape]
+        k = np.stack(np.meshgrid(*axes[:2], 0, indexing="ij"), -1).reshape(-1, 3)
         poses = from_euler(np.random.default_rng(0).uniform(-2, 2, (POSES, 6)))
-        lines = np.arange(shape[0] * shape[1], dtype=np.int32)
-        groups = np.repeat(lines * POSES // len(lines), shape[2])
-        samples = Encoding(grid, k, poses, groups).simulate(image).reshape(shape)
+        groups, readouts = np.arange(len(k)) * POSES // len(k), (np.eye(3)[2], axes[2])
+        samples = Encoding(grid, k, poses, groups, readouts).simulate(image).reshape(shape)
         return np.abs(np.fft.fftshift(np.fft.ifftn(np.fft.ifftshift(samples))))
 
     run(image[:16, :16, :16])

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from motion_models.poses import Floats, Pose
-from twin.acquisition.encoding import Samples, fourier_matrix
+from twin.acquisition.encoding import Samples, fourier_matrix, phasors
 
 _CYCLES_PER_SPAN = 0.9
 # A navigator's shading (assumed): each wave's radians per mm, phase, and share of the amplitude.
@@ -75,9 +75,8 @@ class Coils:
 
     def in_fov(self, fov: Pose) -> tuple[Floats, Samples]:
         """Each wave as seen from FOVs in these poses, and its value at their centres."""
-        waves = np.einsum("ji,...ik->j...k", self.waves, fov[..., :3, :3])
-        cycles = np.einsum("ji,...i->j...", self.waves, fov[..., :3, 3])
-        return waves, np.exp(2j * np.pi * cycles).astype(np.complex64)
+        seen = np.tensordot(self.waves, fov[..., :3, :], (1, -2))
+        return seen[..., :3], phasors(seen[..., 3])
 
     def maps(self, axes_mm: list[Floats], fov: Pose) -> Samples:
         """(coils, x, y, z): the sensitivities in one FOV."""

@@ -29,6 +29,7 @@ NUFFT_OPTIONS: dict[str, Any] = {
 SIMULATION_OPTIONS: dict[str, Any] = NUFFT_OPTIONS | {"eps": 1e-4, "spread_sort": 0}
 """Data are simulated with a wider kernel, so that a solver does not undo its own errors. Their
 points lie along readouts, and need no sorting."""
+_LOOSEST = 0.03
 
 
 def k_axis(count: int, fov_mm: float) -> Floats:
@@ -39,6 +40,14 @@ def k_axis(count: int, fov_mm: float) -> Floats:
 def fourier_matrix(k: Floats, positions_mm: Floats) -> Samples:
     """`exp(-2πi k r)`, with a row for each k."""
     return np.asarray(np.exp(-2j * np.pi * np.outer(k, positions_mm)), dtype=np.complex64)
+
+
+def phasors(cycles: Floats) -> Samples:
+    """`exp(2πi cycles)`. Without the whole cycles, single precision is enough, and much quicker."""
+    angles = (2 * np.pi * (cycles - np.rint(cycles))).astype(np.float32)
+    found = np.empty(angles.shape, np.complex64)
+    found.real, found.imag = np.cos(angles), np.sin(angles)
+    return found
 
 
 def real_spectrum(image: Image, matrices: Sequence[Samples]) -> Samples:
@@ -65,24 +74,43 @@ def k_maps(poses: Pose, grid: Grid) -> Floats:
 class Encoding:
     """The linear map from an image on `grid` to samples at `k`, and its adjoint.
 
-    `k` is (n, 3) in the FOV's frame; sample i is taken with the head in `poses[groups[i]]`.
+    `k` is (n, 3) in the FOV's frame, and row i is taken with the head in `poses[groups[i]]`. With
+    `readouts`, which are (n, 3) directions and m steps, it has m samples: `k + step direction`.
     """
 
-    def __init__(self, grid: Grid, k: NDArray[Any], poses: Pose, groups: NDArray[Any]) -> None:
+    def __init__(
+        self,
+        grid: Grid,
+        k: NDArray[Any],
+        poses: Pose,
+        groups: NDArray[Any],
+        readouts: tuple[Floats, Floats] | None = None,
+    ) -> None:
         if groups.shape != (len(k),) or groups.min() < 0 or groups.max() >= len(poses):
             raise ValueError("every k-space point needs the index of one of the poses")
+        directions, steps = readouts or (np.zeros(3), np.zeros(1))
+        count, maps = len(k) * len(steps), k_maps(poses, grid) * np.append(grid.voxel_mm, 1)
         self._shape = grid.shape
-        self._angles = np.empty((3, len(k)), np.float32)
-        delays, sizes = np.empty((2, len(k)), np.float32)
-        _move(k, k_maps(poses, grid), groups, grid.voxel_mm, self._angles, delays, sizes)
+        self._angles = np.empty((3, count), np.float32)
+        delays, sizes = np.empty((2, count), np.float32)
+        lines = k, np.broadcast_to(directions, k.shape), steps
+        _move(*lines, maps, groups, grid.voxel_mm.prod(), self._angles, delays, sizes)
         # numpy's vectorised sine is several times as fast as the kernel's.
-        self._factors = np.empty(len(k), np.complex64)
+        self._factors = np.empty(count, np.complex64)
         np.multiply(np.cos(delays), sizes, out=self._factors.real)
         np.multiply(np.sin(delays, out=delays), sizes, out=self._factors.imag)
 
-    def simulate(self, image: NDArray[Any]) -> Samples:
-        """The samples that a scanner acquires of an image: `forward` at a tighter tolerance."""
-        return self._transform(self._simulation_plan, image)
+    def simulate(self, image: NDArray[Any], share: float = 1) -> Samples:
+        """The samples that a scanner acquires of an image: `forward` at a tighter tolerance.
+
+        An image that gives only a `share` of the samples may err by as much more, which is quicker.
+        """
+        options = SIMULATION_OPTIONS | {"eps": min(SIMULATION_OPTIONS["eps"] / share, _LOOSEST)}
+        # A finer grid costs a larger FFT and halves the cost of each point, at the same tolerance.
+        is_dense = 3 * len(self._factors) > math.prod(self._shape)
+        return self._transform(
+            self._plan(options | {"upsampfac": 1.5 if is_dense else 1.25}), image
+        )
 
     def forward(self, image: NDArray[Any]) -> Samples:
         """The samples of an image, as a solver predicts them."""
@@ -110,12 +138,6 @@ class Encoding:
         return [axis for axis in range(3) if self._shape[axis] > 1] or [0]
 
     @cached_property
-    def _simulation_plan(self) -> Any:
-        # A finer grid costs a larger FFT and halves the cost of each point, at the same tolerance.
-        is_dense = 3 * len(self._factors) > math.prod(self._shape)
-        return self._plan(SIMULATION_OPTIONS | ({"upsampfac": 1.5} if is_dense else {}))
-
-    @cached_property
     def _solver_plan(self) -> Any:
         return self._plan(NUFFT_OPTIONS)
 
@@ -130,21 +152,29 @@ class Encoding:
 @compiled()
 def _move(
     k: NDArray[Any],
+    directions: Floats,
+    steps: Floats,
     maps: Floats,
     groups: NDArray[Any],
-    voxel_mm: Floats,
+    voxel_mm3: float,
     angles: NDArray[np.float32],
     delays: NDArray[np.float32],
     sizes: NDArray[np.float32],
 ) -> None:
-    for n in range(len(k)):
-        g = groups[n]
-        x, y, z = k[n, 0], k[n, 1], k[n, 2]
-        size = voxel_mm[0] * voxel_mm[1] * voxel_mm[2]
-        for i in range(3):
-            cycles = (x * maps[g, 0, i] + y * maps[g, 1, i] + z * maps[g, 2, i]) * voxel_mm[i]
-            if not abs(cycles) <= 0.500001:
-                size = cycles = 0.0
-            angles[i, n] = 2 * math.pi * cycles
-        cycles = x * maps[g, 0, 3] + y * maps[g, 1, 3] + z * maps[g, 2, 3]
-        delays[n], sizes[n] = 2 * math.pi * (np.rint(cycles) - cycles), size
+    """`maps` are the `k_maps`, with their first three columns in cycles per voxel."""
+    start, rate = np.empty(4), np.empty(4)
+    for line in range(len(k)):
+        g = groups[line]
+        for i in range(4):
+            x, y, z = maps[g, 0, i], maps[g, 1, i], maps[g, 2, i]
+            start[i] = k[line, 0] * x + k[line, 1] * y + k[line, 2] * z
+            rate[i] = directions[line, 0] * x + directions[line, 1] * y + directions[line, 2] * z
+        for n, step in enumerate(steps, line * len(steps)):
+            size = voxel_mm3
+            for i in range(3):
+                cycles = start[i] + rate[i] * step
+                if not abs(cycles) <= 0.500001:
+                    size = cycles = 0.0
+                angles[i, n] = 2 * math.pi * cycles
+            cycles = start[3] + rate[3] * step
+            delays[n], sizes[n] = 2 * math.pi * (np.rint(cycles) - cycles), size

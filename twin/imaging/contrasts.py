@@ -81,11 +81,12 @@ class Combined:
         """These voxels alone."""
         return replace(self, images={c: image[where] for c, image in self.images.items()})
 
-    def noise_at(self, where: Any, noise: PerContrast) -> Image:
+    def with_noise(self, noise: PerContrast) -> "Combined":
+        return replace(self, images={c: image + noise[c] for c, image in self.images.items()})
+
+    def noise_from(self, noise: PerContrast) -> Image:
         """What noise adds to `image`, which is its part that is in phase with the signal."""
-        plain = self.at(where)
-        noisy = {c: image + noise[c][where] for c, image in plain.images.items()}
-        return replace(self, images=noisy).image - plain.image
+        return self.with_noise(noise).image - self.image
 
     @property
     def is_uniform(self) -> bool:

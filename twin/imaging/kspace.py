@@ -12,6 +12,7 @@ that phase is one more plane wave, and that shift tilts the readout in k-space.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import groupby, product
 from typing import Self
 
@@ -19,7 +20,7 @@ import numpy as np
 
 from motion_models.poses import Floats, Pose, from_vector, identity, invert, mean_pose, to_vector
 from sequences.magnetisation import echo_signals
-from twin.acquisition.encoding import Encoding, Samples, fourier_matrix
+from twin.acquisition.encoding import Encoding, Samples, fourier_matrix, phasors
 from twin.anatomy.field import SubjectField
 from twin.anatomy.grid import Grid
 from twin.anatomy.head import Head
@@ -77,10 +78,19 @@ class Lines:
 
     def in_field(self, subjects: SubjectField, head: Head) -> Self:
         """These lines in a subject's changing field."""
-        times_s, poses, rest = self.time_us / 1e6, self.in_fov(self.head), invert(self.fov)
+        times_s, rest = self.time_us / 1e6, invert(self.fov)
         uniform_hz = subjects.uniform_hz(times_s, times_s)
-        hz = subjects.off_resonance(head).in_fov(poses, rest, uniform_hz)
+        hz = subjects.off_resonance(head).in_fov(self.poses, rest, uniform_hz)
         return replace(self, off_resonance=hz)
+
+    @cached_property
+    def poses(self) -> Pose:
+        """The head as each line's FOV sees it."""
+        return self.in_fov(self.head)
+
+    @cached_property
+    def mean_pose(self) -> Pose:
+        return self.mean(self.poses)
 
     def in_fov(self, poses: Pose) -> Pose:
         """Poses in the scanner, as each line's FOV sees them."""
@@ -128,11 +138,8 @@ class Dephasing:
     def factors(self) -> Samples:
         """(lines, readout): the phase from the Δf at the FOV's centre, and from demodulation."""
         along = self.sampling.k_axes[self.sampling.readout_axis]
-        cycles = (
-            self.cycles[:, 3:] - (self.shifts_mm[:, 3:] - self.sampling.readout_centre_mm) * along
-        )
-        angles = (2 * np.pi * (cycles - np.rint(cycles))).astype(np.float32)
-        return np.asarray(np.cos(angles) + 1j * np.sin(angles))
+        shifts_mm = self.shifts_mm[:, 3:] - self.sampling.readout_centre_mm
+        return phasors(self.cycles[:, 3:] - shifts_mm * along)
 
     def image_cycles(self, energy: Floats) -> Floats:
         """The phase that the centre of k-space shows, as a row of `cycles` for each 2D slice.
@@ -164,11 +171,11 @@ def slice_places(centres_mm: Floats, axis: int) -> Pose:
 
 def moving_samples(plan: ImagePlan, head: Head, lesions: int, lines: Lines) -> Iterator[Samples]:
     """(lines, readout) of each channel in turn: the k-space that the scanner kept, before noise."""
-    sampling, poses = plan.sampling, lines.in_fov(lines.head)
+    sampling, poses = plan.sampling, lines.poses
     dephasing = Dephasing.of(plan, lines)
     reach = reach_of(plan, poses, dephasing.reach)
     tissues = tissues_of(head, lesions, reach, plan.selection.slab)
-    maps = tissues.mixtures(lines.signals, plan.selection.window(tissues.grid, lines.mean(poses)))
+    maps = tissues.mixtures(lines.signals, plan.selection.window(tissues.grid, lines.mean_pose))
     slab_waves, slab_shares = plan.selection.waves()
     channel_waves, at_centre = plan.coils.channels_in_fov(lines.fov)
     factors, directions = dephasing.factors(), dephasing.directions
@@ -182,8 +189,8 @@ def moving_samples(plan: ImagePlan, head: Head, lesions: int, lines: Lines) -> I
             some = replace(sampling, lines=sampling.lines[own])
             encoding = line_encoding(some, tissues.grid, poses[own], waves, directions[own])
             shares, part = slab_shares[slab].astype(np.float32), samples[:, own]
-            for image, signal in maps:
-                each_wave = encoding.simulate(image).reshape(len(shares), *part.shape)
+            for image, signal, size in maps:
+                each_wave = encoding.simulate(image, size).reshape(len(shares), *part.shape)
                 for seen, share in zip(each_wave, shares, strict=True):
                     seen *= share * signal[own, None]
                     part += seen
@@ -223,15 +230,15 @@ def still_samples(
     for phase_wave, alike in groupby(channels, lambda channel: channel[0][phase]):
         along_phase = matrix(phase, sampling.k_axes[phase][phases] - phase_wave)
         hybrids = [
-            np.tensordot(along_phase, image.transpose(sampling.layout), 1) for image, _ in maps
+            np.tensordot(along_phase, each.image.transpose(sampling.layout), 1) for each in maps
         ]
         for wave, gain in alike:
             along_partition = matrix(
                 partition, sampling.k_axes[partition][partitions] - wave[partition]
             )
             lines = sum(
-                (along_partition @ hybrid)[row, column] * signal[:, None]
-                for hybrid, (_, signal) in zip(hybrids, maps, strict=True)
+                (along_partition @ hybrid)[row, column] * each.signal[:, None]
+                for hybrid, each in zip(hybrids, maps, strict=True)
             )
             yield lines @ (gain * along_readout)
 
@@ -266,12 +273,11 @@ def line_encoding(
     """
     axis = sampling.readout_axis
     directions = np.eye(3)[[axis]] if directions is None else directions
-    along, middles = sampling.k_axes[axis].astype(np.float32), sampling.line_k - waves
-    k = np.empty((*middles.shape[:2], len(along), 3), np.float32)
-    for i, rates in enumerate(directions.T.astype(np.float32)):
-        np.add(middles[..., i, None].astype(np.float32), np.outer(rates, along), out=k[..., i])
-    groups = np.broadcast_to(np.arange(len(poses), dtype=np.int32)[:, None], k.shape[:3])
-    return Encoding(grid, k.reshape(-1, 3), poses, groups.ravel())
+    middles = sampling.line_k - waves
+    directions = np.broadcast_to(directions, middles.shape).reshape(-1, 3)
+    groups = np.tile(np.arange(len(poses)), len(middles))
+    readouts = directions, sampling.k_axes[axis]
+    return Encoding(grid, middles.reshape(-1, 3), poses, groups, readouts)
 
 
 def runs(count: int, most: int) -> list[slice]:

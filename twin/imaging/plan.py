@@ -1,7 +1,7 @@
 """How a protocol will be imaged, or why it cannot be. All of it is known before the scan."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -16,7 +16,6 @@ from twin.anatomy.head import TISSUES, Head
 from twin.imaging.contrasts import ImageContrast, contrasts_of
 from twin.imaging.sampling import MIN_VOXELS, Sampling, Selection
 from twin.imaging.settings import ImageSettings
-from twin.imaging.slab import SCORED_MM, SHOWN_MM, ReadoutSlab, nearest_voxel_mm
 
 MAX_VOXELS = 250_000_000
 """Of all contrasts together."""
@@ -28,7 +27,7 @@ MAX_SLICE_TRAINS = 20_000
 
 _COIL_COUNTS = (16, 12, 9, 8, 6, 4)
 _LEAST_SPAN_MM = 150.0
-_LEAST_SLAB_VOXELS = 16
+_CROSSING_MM = (40.0, 8.0, 12.0)
 _LEAST_SIGNAL = 1e-5
 _NO_IMAGE = "or set image: none"
 
@@ -86,34 +85,6 @@ def plan_image(protocol: ScanProtocol, settings: ImageSettings) -> ImagePlan:
     return plan
 
 
-def slab_plan(plan: ImagePlan, width_mm: float | None) -> ImagePlan:
-    """The plan of the slab that stands for the whole image in the scores."""
-    place_mm = SCORED_MM[plan.protocol.contrast.readout]
-    return _within(plan, width_mm, place_mm[plan.sampling.readout_axis])
-
-
-@lru_cache(maxsize=16)
-def _within(plan: ImagePlan, width_mm: float | None, at_mm: float) -> ImagePlan:
-    """The plan of a slab across the readout, or the whole if the slab is too coarse or too wide."""
-    grid, axis = plan.sampling.grid, plan.sampling.readout_axis
-    count = round((width_mm or 0) / grid.voxel_mm[axis])
-    centre_mm = float(nearest_voxel_mm(grid, (at_mm,) * 3)[axis])
-    slab = ReadoutSlab(axis, centre_mm, float(count * grid.voxel_mm[axis]))
-    room_mm = grid.size_mm[axis] / 2 - plan.selection.fade_mm[axis] - abs(slab.centre_mm)
-    if count < _LEAST_SLAB_VOXELS or slab.width_mm / 2 > room_mm:
-        return plan
-    sampling = plan.sampling.within(slab)
-    return replace(
-        plan, sampling=sampling, selection=Selection(sampling.grid, sampling.slice_axis, slab)
-    )
-
-
-def picture_plan(plan: ImagePlan, width_mm: float | None) -> ImagePlan:
-    """The least that gives the plane which reports show: a slab, if that plane lies in it."""
-    axis = plan.sampling.readout_axis
-    return _within(plan, width_mm, SHOWN_MM[axis]) if plan.sampling.shown_axis == axis else plan
-
-
 @lru_cache(maxsize=8)
 def _plan(
     protocol: ScanProtocol, resolution_mm: float | None, count: int | None, t2_star_decay: bool
@@ -133,7 +104,7 @@ def _plan(
             f"shorten the train, {_NO_IMAGE}"
         )
     coils = _coils(sampling, count)
-    crossing_mm = nearest_voxel_mm(sampling.grid, SHOWN_MM)
+    crossing_mm = np.clip(_CROSSING_MM, -sampling.grid.size_mm / 4, sampling.grid.size_mm / 4)
     return ImagePlan(protocol, sampling, selection, coils, contrasts, crossing_mm)
 
 

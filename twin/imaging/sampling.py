@@ -6,6 +6,7 @@ head is faded out at the FOV's edges once, in its mean pose.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -23,6 +24,8 @@ from twin.scanner.record import Flags, Integers
 
 MIN_VOXELS = 8
 """An axis with fewer is flat: an image is not aligned or corrected along it."""
+SSIM_VOXELS = 7
+"""The width of SSIM's windows."""
 THIN_MM = 24.0
 _FADE_VOXELS = 3
 _LEAST_FADE_MM = 6.0
@@ -77,11 +80,9 @@ class Sampling:
     def within(self, slab: ReadoutSlab) -> Self:
         """The same lines with the fewer samples that image this slab."""
         voxel_mm, is_readout = self.grid.voxel_mm, np.arange(3) == self.readout_axis
-        count = round(slab.width_mm / voxel_mm[self.readout_axis])
-        shape = tuple(np.where(is_readout, count, self.grid.shape).tolist())
-        origin_mm = np.where(
-            is_readout, slab.centre_mm - count // 2 * voxel_mm, self.grid.origin_mm
-        )
+        shape = tuple(np.where(is_readout, slab.voxels, self.grid.shape).tolist())
+        first_mm = slab.centre_mm - slab.voxels // 2 * slab.voxel_mm
+        origin_mm = np.where(is_readout, first_mm, self.grid.origin_mm)
         return replace(self, grid=Grid(shape, voxel_mm, origin_mm))
 
     @property
@@ -142,7 +143,7 @@ class Sampling:
         mean: NDArray[Any] = np.add.reduceat(values, first) / counts[:, None]
         return mean
 
-    @property
+    @cached_property
     def k_axes(self) -> list[Floats]:
         """The k of each index along x, y and z."""
         return list(map(k_axis, self.grid.shape, self.grid.size_mm.tolist()))
@@ -218,6 +219,14 @@ def between(marks: NDArray[Any], axis: int) -> Flags:
     return filled
 
 
+def outline_of(filled: Image, axes: Iterable[int]) -> Flags:
+    """The voxels that lie between tissue along each of these axes, given how full each is."""
+    tissue, outline = filled > 0.25 * filled.max(), np.ones(filled.shape, bool)
+    for axis in axes:
+        outline &= between(tissue, axis)
+    return outline
+
+
 @dataclass(frozen=True, eq=False)
 class Selection:
     """The selection of the FOV that this grid fills."""
@@ -233,18 +242,19 @@ class Selection:
         """The axis of a thin slab or of slices, if there is one."""
         if self.slice_axis is not None:
             return self.slice_axis
-        axis = min(self._selecting_axes, key=self.grid.size_mm.__getitem__)
+        axis = min(self.selecting_axes, key=self.grid.size_mm.__getitem__)
         return axis if self.grid.size_mm[axis] <= THIN_MM else None
 
     @property
-    def _selecting_axes(self) -> list[int]:
+    def selecting_axes(self) -> list[int]:
+        """All axes but a slab's."""
         return [axis for axis in range(3) if not (self.slab and axis == self.slab.axis)]
 
     @property
     def fade_mm(self) -> Floats:
         """The width of the edge along each axis."""
         width_mm = np.maximum(_FADE_VOXELS * self.grid.voxel_mm, _LEAST_FADE_MM)
-        axes = self._selecting_axes
+        axes = self.selecting_axes
         width_mm[axes] = np.minimum(width_mm, self.grid.size_mm / 8)[axes]
         return width_mm
 
@@ -252,7 +262,7 @@ class Selection:
         """The share that is seen of each voxel of a head in this pose, but for a thin slab."""
         window = np.ones(grid.shape, np.float32)
         axes_mm = np.ix_(*(axis_mm.astype(np.float32) for axis_mm in grid.axes_mm))
-        for axis in {*self._selecting_axes} - {self.thin_axis}:
+        for axis in {*self.selecting_axes} - {self.thin_axis}:
             row = pose[axis].astype(np.float32)
             along_mm = row[3] + sum(t * mm for t, mm in zip(row, axes_mm, strict=False) if t)
             inside_mm = np.float32(self.grid.size_mm[axis] / 2) - np.abs(along_mm)

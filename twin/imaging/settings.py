@@ -16,8 +16,8 @@ class ImageSettings(Settings):
 
     resolution_mm: Annotated[float, Field(ge=0.1, le=10)] | Literal["native"] = "native"
     """The protocol's own voxels, or only the centre of k-space up to this voxel size."""
-    slab_mm: float | None = Field(default=28, ge=20, le=1000)
-    """A study scores a slab this wide across the readout, or with null the whole image."""
+    slab_mm: float | None = Field(default=9, ge=5, le=1000)
+    """A study scores slabs this wide across the readout, or with null the whole image."""
     retrospective: bool = False
     """Correct the lines with the tracker's estimates; 2D slices only within their plane."""
     iterations: int | None = Field(default=None, ge=1, le=100)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -17,11 +17,13 @@ from sequences.protocol import ScanProtocol
 from twin.acquisition.encoding import Samples
 from twin.anatomy.field import SubjectField
 from twin.anatomy.head import Head
+from twin.imaging.alignment import resampled
 from twin.imaging.contrasts import Combined, PerContrast, rms_magnitude
 from twin.imaging.kspace import Dephasing, Lines, moving_samples, within_image
 from twin.imaging.lesions import Observer
+from twin.imaging.parts import Parts
 from twin.imaging.plan import ImagePlan
-from twin.imaging.quality import contrast_scores, image_scores, lesion_scores, resampled
+from twin.imaging.quality import Voxels, contrast_scores, image_scores, lesion_scores, snr
 from twin.imaging.raw import RawData
 from twin.imaging.reconstruction import Sense, homodyne
 from twin.imaging.reference import reference_at_rest, reference_through_slices
@@ -34,7 +36,6 @@ from twin.imaging.stack import Stack
 from twin.scanner.record import ScanRecord
 
 _STILL_MM = 1e-4
-_NOISE_VOXELS = 500_000
 
 
 @lru_cache(maxsize=8)
@@ -52,6 +53,18 @@ def _noise_gain(protocol: ScanProtocol, readout_mm: float) -> float:
     return float(math.sqrt(count) * native.covered.sum() / lines / volume_mm3)
 
 
+@dataclass(frozen=True, eq=False)
+class _Reconstructed:
+    """One contrast of one part."""
+
+    clean: Samples
+    noise: Samples
+    still_noise: Samples
+    """The same draw in a direct reconstruction. Only retrospective correction differs."""
+    pose: Pose
+    """The head's mean pose in the image."""
+
+
 class SimulatedImage:
     """One scan's image without noise, and the image of its noise.
 
@@ -64,7 +77,7 @@ class SimulatedImage:
 
     def __init__(
         self,
-        plan: ImagePlan,
+        parts: Parts,
         record: ScanRecord,
         shot: Shot,
         head: Head,
@@ -73,71 +86,73 @@ class SimulatedImage:
         rng: np.random.Generator,
     ) -> None:
         """`shot` is the one that was played, with any time that was inserted for navigators."""
-        self._plan, self._record, self._shot = plan, record, shot
-        self._reference = reference_at_rest(plan, head, settings.lesions)
-        self._stack = stack = Stack.of(plan, head, settings.lesions)
-        every = [Lines.of(record, plan, contrast) for contrast in plan.contrasts]
+        self._parts, self._plan = parts, parts.first
+        self._record, self._shot, self._settings = record, shot, settings
+        self._reference = reference_at_rest(parts, head, settings.lesions)
+        stacks = [Stack.of(plan, head, settings.lesions) for plan in parts.plans]
+        self._stacks = [stack for stack in stacks if stack]
+        every = [Lines.of(record, self._plan, contrast) for contrast in self._plan.contrasts]
         every = [lines.in_field(field, head) for lines in every] if field else every
-        readout_mm = float(plan.sampling.grid.size_mm[plan.sampling.readout_axis])
-        gain = _noise_gain(shot.protocol, readout_mm)
+        gain = _noise_gain(shot.protocol, float(self._plan.sampling.grid.size_mm[parts.axis]))
         self._noise_sd = self._reference.combined.level / gain / settings.snr
         # All contrasts are put in one FOV, as when the coils are calibrated from the central lines.
-        fov = _mean(lines.mean(lines.fov) for lines in every)
-        self._sense = Sense(plan.sampling, plan.coils, fov)
-        target = _target_pose(plan, every)
+        self._fov = _mean(lines.mean(lines.fov) for lines in every)
 
         self._clean: PerContrast = {}
         self._noise: PerContrast = {}
         self._still_noise: PerContrast = {}
-        """The same draw in a direct reconstruction. Only retrospective correction differs."""
-        raw, left = [], []
+        raw, poses = [], []
         for lines in every:
-            samples: Iterable[Samples]
-            if stack:
-                samples = stack.samples(played_pulses(record), lines)
-            else:
-                samples = moving_samples(plan, head, settings.lesions, lines)
-            noise: Iterable[Samples] = _draws(plan, rng, self._noise_sd)
-            poses = lines.in_fov(lines.head)
-            if settings.raw or settings.retrospective:  # These need all channels at once.
-                samples, noise = np.stack(list(samples)), np.stack(list(noise))
-                raw += [samples + noise] if settings.raw else []
-            if settings.retrospective:
-                poses = invert(self._correct(lines, samples, noise, target, settings)) @ poses
-            else:
-                self._reconstruct(lines, samples, noise)
-            left.append(lines.mean(poses))
-            del samples, noise
-        self._raw = RawData(plan, every, raw, fov) if settings.raw else None
-        self._score(_mean(left), _mean(lines.mean(lines.in_fov(lines.head)) for lines in every))
-        if plan.is_coarse:
+            made = []
+            for plan, stack in zip(parts.plans, stacks, strict=True):
+                samples: Iterable[Samples]
+                if stack:
+                    samples = stack.samples(played_pulses(record), lines)
+                else:
+                    samples = moving_samples(plan, head, settings.lesions, lines)
+                noise: Iterable[Samples] = _draws(plan, rng, self._noise_sd)
+                if settings.raw or settings.retrospective:  # These need all channels at once.
+                    samples, noise = np.stack(list(samples)), np.stack(list(noise))
+                    raw += [samples + noise] if settings.raw else []
+                if settings.retrospective:
+                    made.append(self._correct(plan, lines, samples, noise, _target(plan, every)))
+                else:
+                    made.append(self._reconstruct(plan, lines, samples, noise))
+                del samples, noise
+            self._clean[lines.contrast] = parts.join(part.clean for part in made)
+            self._noise[lines.contrast] = parts.join(part.noise for part in made)
+            self._still_noise[lines.contrast] = parts.join(part.still_noise for part in made)
+            poses += [part.pose for part in made]
+        self._raw = RawData(self._plan, every, raw, self._fov) if settings.raw else None
+        self._score(_mean(poses), _mean(lines.mean_pose for lines in every))
+        if self._plan.is_coarse:
             self.scores["image_resolution_mm"] = float(settings.resolution_mm)
 
     def _reconstruct(
-        self, lines: Lines, samples: Iterable[Samples], noise: Iterable[Samples]
-    ) -> None:
+        self, plan: ImagePlan, lines: Lines, samples: Iterable[Samples], noise: Iterable[Samples]
+    ) -> _Reconstructed:
         """The scanner's own reconstruction. It is linear, and takes one channel at a time."""
-        sampling, contrast = self._plan.sampling, lines.contrast
+        sampling, sense = plan.sampling, Sense(plan.sampling, plan.coils, self._fov)
         energy = np.full(len(sampling.lines), 1e-30)
-        image = self._sense.image_of(_weighed(samples, energy))
-        cycles = Dephasing.of(self._plan, lines).image_cycles(energy)
-        self._clean[contrast] = homodyne(sampling, image, cycles)
-        if self._plan.selection.slab:
-            self._noise[contrast] = np.float32(self._noise_sd) * _slab_noise(self._plan)[contrast]
+        image = sense.image_of(_weighed(samples, energy))
+        cycles = Dephasing.of(plan, lines).image_cycles(energy)
+        image = homodyne(sampling, image, cycles)
+        if self._parts.is_whole:
+            noise_image = homodyne(sampling, sense.image_of(noise), cycles)
         else:
-            self._noise[contrast] = homodyne(sampling, self._sense.image_of(noise), cycles)
-        self._still_noise[contrast] = self._noise[contrast]
+            noise_image = np.float32(self._noise_sd) * _slab_noise(self._plan)[lines.contrast]
+        return _Reconstructed(image, noise_image, noise_image, lines.mean_pose)
 
     def _correct(
         self,
+        plan: ImagePlan,
         lines: Lines,
         samples: Iterable[Samples],
         noise: Iterable[Samples],
         target: Pose,
-        settings: ImageSettings,
-    ) -> Pose:
-        """Retrospective correction to a target pose. Returns the move that it undid in a line."""
-        plan, sampling, contrast = self._plan, self._plan.sampling, lines.contrast
+    ) -> _Reconstructed:
+        """Retrospective correction to a target pose."""
+        sampling, iterations = plan.sampling, self._settings.iterations
         moves = lines.in_fov(lines.estimate) @ invert(target)
         solver: Retrospective | SliceBySlice
         if plan.protocol.slices:
@@ -146,49 +161,46 @@ class SimulatedImage:
         else:
             moves = within_image(moves, sampling.grid)
             solver = Retrospective(plan, moves, lines.fov)
-        samples = np.asarray(samples)
+        samples, direct = np.asarray(samples), Sense(sampling, plan.coils, self._fov)
         cycles = Dephasing.of(plan, lines).image_cycles(_centre_energy(samples).sum(axis=0))
-        self._still_noise[contrast] = homodyne(sampling, self._sense.image_of(noise), cycles)
-        clean = homodyne(sampling, solver.image_of(samples, settings.iterations), cycles)
+        still_noise = homodyne(sampling, direct.image_of(noise), cycles)
+        clean = homodyne(sampling, solver.image_of(samples, iterations), cycles)
         samples += np.asarray(noise)
-        noisy = homodyne(sampling, solver.image_of(samples, settings.iterations), cycles)
-        self._clean[contrast], self._noise[contrast] = clean, noisy - clean
-        return moves
+        noisy = homodyne(sampling, solver.image_of(samples, iterations), cycles)
+        pose = lines.mean(invert(moves) @ lines.poses)
+        return _Reconstructed(clean, noisy - clean, still_noise, pose)
 
     def _score(self, mean: Pose, seen: Pose) -> None:
         """`mean` is the head's mean pose in the image, and `seen` that in the FOV."""
-        plan, reference, selection = self._plan, self._reference, self._plan.selection
-        if self._stack:
-            in_plane = within_image(mean, selection.grid, selection.slice_axis)
+        parts, reference, sampling = self._parts, self._reference, self._plan.sampling
+        if self._stacks:
+            in_plane = within_image(mean, sampling.grid, sampling.slice_axis)
             through = invert(in_plane) @ mean
             if score(identity(), through) > _STILL_MM:
-                reference = reference_through_slices(plan, self._stack, through) or reference
+                reference = reference_through_slices(parts, self._stacks, through) or reference
             mean, seen = in_plane, seen @ invert(through)
         pose = reference.alignment.pose_of(rms_magnitude(self._clean), mean)
         still, regions = reference.combined, reference.regions
         needed = regions.near_head | regions.air
         for cut in self._cuts().values():
             needed[cut] = True
-        images = {c: resampled(image, selection, pose, needed) for c, image in self._clean.items()}
+        images = {c: resampled(image, parts, pose, needed) for c, image in self._clean.items()}
         aligned = self._combined(images)
         self._aligned_cuts = {name: _copied(aligned.at(cut)) for name, cut in self._cuts().items()}
         self._differences = {
             f"{name}_difference": aligned.image[cut] - still.image[cut]
             for name, cut in self._cuts().items()
         }
-        inside = regions.seen_in(selection, seen)
+        scored = Voxels.of(parts, regions.seen_in(parts, seen))
         self.scores, self._slice_scores = image_scores(
-            aligned.image, still.image, selection, regions, inside
+            aligned.image, still.image, sampling, regions, scored
         )
         """Each metric, by its key in a summary."""
-        self.scores |= contrast_scores(aligned, still, regions, inside)
-        observer = Observer.of(selection.grid, plan.sampling.shown_axis)
+        self.scores |= contrast_scores(aligned, still, regions, scored)
+        observer = Observer.of(parts.grid, sampling.shown_axis)
         noises = self._noise, self._still_noise
         self.scores |= lesion_scores(aligned, still, noises, regions, observer)
-        voxels = np.flatnonzero(inside)
-        some = np.unravel_index(voxels[:: 1 + len(voxels) // _NOISE_VOXELS], inside.shape)
-        noise = aligned.noise_at(some, self._noise).std()
-        self.scores["image_snr"] = float(aligned.image[inside].mean() / noise) if noise else None
+        self.scores["image_snr"] = snr(aligned, self._noise, scored)
 
     def planes(self) -> tuple[Planes, Planes]:
         """The planes of the reference and of the aligned image. Both get the same noise."""
@@ -217,7 +229,7 @@ class SimulatedImage:
             self._plan.sampling.grid.affine,
             planes,
             reference_planes,
-            _csf_signal(self._record, self._plan.shot, self._stack),
+            _csf_signal(self._record, self._plan.shot, next(iter(self._stacks), None)),
             self._raw,
             self._slice_scores,
             magnitudes,
@@ -245,12 +257,11 @@ class SimulatedImage:
             "shown_axis": [sampling.shown_axis],
         }
         for name, cut in self._cuts().items():
-            images = {c: image + noise[c][cut] for c, image in clean[name].images.items()}
-            noisy = replace(clean[name], images=images)
+            noisy = clean[name].with_noise({c: draw[cut] for c, draw in noise.items()})
             found[name] = noisy.image + noisy.black
-            if PLANE_AXES[name] == sampling.shown_axis and len(images) > 1:
+            if PLANE_AXES[name] == sampling.shown_axis and len(noise) > 1:
                 found["contrasts"] = noisy.magnitudes
-                found["ti_te_ms"] = [(c.ti_ms or 0, c.te_ms) for c in images]
+                found["ti_te_ms"] = [(c.ti_ms or 0, c.te_ms) for c in noise]
                 found |= {} if noisy.t1_ms is None else {"t1": noisy.t1_ms * noisy.has_signal}
         return {key: np.array(value, np.float32) for key, value in found.items()}
 
@@ -267,14 +278,14 @@ def _draws(plan: ImagePlan, rng: np.random.Generator, sd: float) -> Iterator[Sam
 
 @kept(megabytes=200)
 def _slab_noise(plan: ImagePlan) -> PerContrast:
-    """The image of noise with an SD of one. No slab is saved, so all subjects share a draw."""
+    """The image of noise with an SD of one. No slab is saved, so all of them share a draw."""
     sense, rng = Sense(plan.sampling, plan.coils, identity()), np.random.default_rng(0)
     return {
         c: homodyne(plan.sampling, sense.image_of(_draws(plan, rng, 1))) for c in plan.contrasts
     }
 
 
-def _target_pose(plan: ImagePlan, every: list[Lines]) -> Pose:
+def _target(plan: ImagePlan, every: list[Lines]) -> Pose:
     """Where retrospective correction puts the head: its mean pose, in which it fits the FOV.
 
     A slab fits only where it lay at rest, so it keeps the part of that pose within its own plane.

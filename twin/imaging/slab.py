@@ -1,9 +1,12 @@
-"""A slab of the head across the readout, which stands for the whole image in a study.
+"""A slab of the head across the readout, which can be imaged without the rest.
 
 Motion between lines spreads signal along the phase-encoding axes, and never along the readout.
 So a slab that keeps every line, with fewer samples on each, has the artefacts of that part of the
 whole image. It is cut from the head and moves with it. Its image is periodic along the readout,
 so what a pose takes past one face is found again at the other when the image is aligned.
+
+The head fades out across each face. What lies beyond one face folds in at the other and fills the
+fade there, so the image has no dark faces, whose edges would ghost more than any anatomy.
 """
 
 from dataclasses import dataclass
@@ -14,46 +17,34 @@ from motion_models.poses import Floats
 from twin.anatomy.grid import Grid
 from twin.scanner.record import Flags
 
-FADE_MM = 5.0
-_GUARD_MM = 2.0
-"""Beside the fading faces, where motion would bring their dimness into the scores."""
-SCORED_MM = {"gre": (40.0, 8.0, 12.0), "tse": (40.0, 8.0, -45.0)}
-"""Where the slab that is scored lies along x, y or z, by the kind of readout. There its scores were
-nearest to the whole head's, in other subjects than those of scripts/check_slab.py. Higher up, a
-FLAIR's even white matter loses half as much SSIM again as the whole head."""
-SHOWN_MM = (40.0, 8.0, 12.0)
-"""Where the planes that reports show cross."""
+_BLEND_VOXELS = 6
+_MARGIN_VOXELS = 4
+"""A voxel is scored if it lies this far inside, so that its SSIM window spans no face."""
 
 
 def fade(inside: Floats) -> Floats:
-    """An edge that rises smoothly from 0 to 1 as `inside` does."""
+    """An edge that rises smoothly from 0 to 1 as `inside` does. `fade(x) + fade(1 - x)` is one."""
     share = np.clip(inside, 0, 1)
     return np.asarray(share * share * (3 - 2 * share))
 
 
-def nearest_voxel_mm(grid: Grid, place_mm: tuple[float, ...]) -> Floats:
-    """The centre of the voxel that is nearest to a place, within the middle half of each axis."""
-    wanted_mm = np.clip(place_mm, -grid.size_mm / 4, grid.size_mm / 4)
-    return np.array(
-        [mm[np.abs(mm - at).argmin()] for mm, at in zip(grid.axes_mm, wanted_mm, strict=True)]
-    )
-
-
 @dataclass(frozen=True)
 class ReadoutSlab:
-    """Its place is in the head's frame. Its width includes the faces, in which the head fades."""
+    """A slab of so many of the image's voxels, at a place in the head's frame."""
 
     axis: int
     centre_mm: float
-    width_mm: float
+    voxels: int
+    voxel_mm: float
 
     def profile(self, positions_mm: Floats) -> Floats:
-        """The share of the head that it holds at these positions along its axis."""
-        return fade(self._depth_mm(positions_mm) / FADE_MM)
+        """The share of the head that the slab holds at these positions along its axis."""
+        return fade(self._depth(positions_mm) / _BLEND_VOXELS + 0.5)
 
     def scored(self, grid: Grid) -> Flags:
         """The voxels that are clear of the faces, in a shape that broadcasts over the grid."""
-        return self._depth_mm(np.ix_(*grid.axes_mm)[self.axis]) >= FADE_MM + _GUARD_MM
+        return self._depth(np.ix_(*grid.axes_mm)[self.axis]) > _MARGIN_VOXELS - 0.75
 
-    def _depth_mm(self, positions_mm: Floats) -> Floats:
-        return np.asarray(self.width_mm / 2 - np.abs(positions_mm - self.centre_mm))
+    def _depth(self, positions_mm: Floats) -> Floats:
+        """The distance from the nearer face, in voxels."""
+        return np.asarray(self.voxels / 2 - np.abs(positions_mm - self.centre_mm) / self.voxel_mm)

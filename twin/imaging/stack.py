@@ -23,7 +23,7 @@ from motion_models.compiled import compiled
 from motion_models.poses import Floats, Pose, identity, invert
 from sequences.magnetisation import PROTON_DENSITY, response_of
 from sequences.slices import Slices
-from twin.acquisition.encoding import SIMULATION_OPTIONS, Samples
+from twin.acquisition.encoding import SIMULATION_OPTIONS, Samples, phasors
 from twin.anatomy.grid import Grid, Image
 from twin.anatomy.head import Head
 from twin.imaging.contrasts import ImageContrast
@@ -63,18 +63,20 @@ class Columns:
         """The axes u and v."""
         return [axis for axis in range(3) if axis != self.axis]
 
-    def sums(self, plane: Floats, low_mm: float, high_mm: float, mz: Image, window: Image) -> Image:
-        """(u, v, tissues): `∫ Mz × share` in mm, between these distances from a plane.
+    def sums(self, plane: Floats, half_mm: float, parts: int, mz: Image, window: Image) -> Image:
+        """(parts, u, v, tissues): `∫ Mz × share` in mm, in equal parts of a slab about a plane.
 
         `mz` has equal layers, at nodes that are evenly spread from the first column to the last.
         """
-        axis, grid = self.axis, self.grid
-        step_mm, first = grid.voxel_mm[axis], plane[0] + plane[1:] @ grid.origin_mm[self.across]
-        face = (first + low_mm - grid.origin_mm[axis]) / step_mm + 0.5
-        slopes = plane[1:] * grid.voxel_mm[self.across] / step_mm
-        sums = np.zeros(self.below.shape[1:], np.float32)
-        layer = (high_mm - low_mm) / mz.shape[2] / step_mm
-        _sum_layers(self.below, face, slopes, layer, mz * np.float32(step_mm), window, sums)
+        axis, grid, across = self.axis, self.grid, self.across
+        step_mm, first = grid.voxel_mm[axis], plane[0] + plane[1:] @ grid.origin_mm[across]
+        face = (first - half_mm - grid.origin_mm[axis]) / step_mm + 0.5
+        slopes = plane[1:] * grid.voxel_mm[across] / step_mm
+        sums = np.zeros((parts, *self.below.shape[1:]), np.float32)
+        layer, count = 2 * half_mm / mz.shape[2] / step_mm, mz.shape[2] // parts
+        for first, part in zip(range(0, mz.shape[2], count), sums, strict=True):
+            own = mz[:, :, first : first + count] * np.float32(step_mm)
+            _sum_layers(self.below, face + first * layer, slopes, layer, own, window, part)
         return sums
 
 
@@ -123,9 +125,8 @@ class Stack:
     def samples(self, pulses: Blocks, lines: Lines) -> Samples:
         """(channels, lines, readout): the k-space of these lines, before noise."""
         plan, sampling = self._plan, self._plan.sampling
-        poses = lines.in_fov(lines.head)
-        dephasing = Dephasing.of(plan, lines)
-        columns, mean = self._columns(poses, dephasing.reach), lines.mean(poses)
+        poses, dephasing = lines.poses, Dephasing.of(plan, lines)
+        columns, mean = self._columns(poses, dephasing.reach), lines.mean_pose
         history = SpinHistory(plan.shot, self._slices, pulses, _TISSUES)
         waves, at_centre = plan.coils.channels_in_fov(lines.fov)
         k, directions = sampling.line_k - waves - dephasing.waves, dephasing.directions
@@ -141,17 +142,14 @@ class Stack:
             own = np.flatnonzero(sampling.lines[:, 1] == index)
             window = self._window(columns, centre_mm, mean)
             for slab in self._slabs(history, columns, own, train_of_line[own], cycles_per_mm):
-                at, faces_mm = slab.lines, np.linspace(-slab.half_mm, slab.half_mm, slab.parts + 1)
-                for part, mz in enumerate(np.split(slab.mz, slab.parts, axis=2)):
-                    low_mm, high_mm = faces_mm[part : part + 2]
-                    sums = columns.sums(slab.plane, low_mm, high_mm, mz, window)
-                    if is_gradient_echo:  # Mz also regrows during the train, whatever it was.
-                        plain = columns.sums(slab.plane, low_mm, high_mm, np.ones_like(mz), window)
-                        sums = np.dstack([sums, plain])
-                    middle = slab.plane + np.array([(low_mm + high_mm) / 2, 0, 0])
-                    by_wave[:, at] += self._read(
-                        columns, middle, sums, mix[at], k[:, at], directions[at], poses[at]
-                    )
+                at, cut = slab.lines, (slab.plane, slab.half_mm, slab.parts)
+                sums = columns.sums(*cut, slab.mz, window)
+                if is_gradient_echo:  # Mz also regrows during the train, whatever it was.
+                    plain = columns.sums(*cut, np.ones_like(slab.mz), window)
+                    sums = np.concatenate([sums, plain], axis=-1)
+                by_wave[:, at] = self._read(
+                    columns, slab, sums, mix[at], k[:, at], directions[at], poses[at]
+                )
         by_wave *= at_centre[..., None]
         by_wave *= dephasing.factors()
         return by_wave
@@ -166,7 +164,7 @@ class Stack:
         shares = np.empty((_COUNT, *grid.shape), np.float32)
         for index, centre_mm in enumerate(self._slices.centres_mm):
             plane = np.append(centre_mm - pose[axis, 3], -pose[axis, columns.across])
-            sums = columns.sums(plane / pose[axis, axis], -half_mm, half_mm, mz, window)
+            [sums] = columns.sums(plane / pose[axis, axis], half_mm, 1, mz, window)
             offset = to_column[:, 3] + index * to_column[:, axis]
             for share, summed in zip(shares, np.moveaxis(sums, 2, 0), strict=True):
                 image = np.moveaxis(share, axis, 0)[index]
@@ -241,39 +239,42 @@ class Stack:
     def _read(
         self,
         columns: Columns,
-        plane: Floats,
+        slab: "_Slab",
         sums: Image,
         mix: Floats,
         k: Floats,
         directions: Floats,
         poses: Pose,
     ) -> Samples:
-        """(waves, lines, readout): the samples of sums that lie on this plane.
+        """(waves, lines, readout): the samples of a slab's sums, each on its part's middle plane.
 
         `k` is (waves, lines, 3), at the middle of each readout, which runs along `directions`.
         """
         sampling, grid, across = self._plan.sampling, columns.grid, columns.across
-        # The steps a and b and the middle column c, as the columns of a matrix that poses move.
-        frame = np.zeros((4, 3))
-        frame[across] = np.column_stack([np.diag(grid.voxel_mm[across]), grid.centre_mm[across]])
-        frame[self._axis] = plane[1:] @ frame[across]
-        frame[[self._axis, 3], 2] += plane[0], 1
-        moved = 2 * np.pi * poses[:, :3] @ frame
+        # The steps a and b, the middle column c and the slices' axis, as columns that poses move.
+        frame, plane = np.zeros((4, 4)), slab.plane
+        frame[across, [0, 1]], frame[across, 2] = grid.voxel_mm[across], grid.centre_mm[across]
+        frame[self._axis] = plane[1:] @ frame[across] + [0, 0, plane[0], 1]
+        frame[3, 2] = 1
+        moved = poses[:, :3] @ frame
         starts = np.einsum("wli,lij->jwl", k, moved).astype(np.float32)
         rates = np.einsum("li,lij->jl", directions, moved).astype(np.float32)
         along = sampling.k_axes[sampling.readout_axis].astype(np.float32)
-        angles = starts[..., None] + rates[:, None, :, None] * along
+        cycles = starts[..., None] + rates[:, None, :, None] * along
         # The head holds nothing beyond its grid's limit.
-        sizes = (np.abs(angles[:2]) <= np.pi).all(axis=0) * np.float32(grid.voxel_mm[across].prod())
-        points = angles[:2].clip(-np.pi, np.pi).reshape(2, -1)
-        images = np.moveaxis(sums, 2, 0).astype(np.complex64, order="C")
+        sizes = (np.abs(cycles[:2]) <= 0.5).all(axis=0) * np.float32(grid.voxel_mm[across].prod())
+        points = 2 * np.pi * cycles[:2].clip(-0.5, 0.5).reshape(2, -1)
+        images = sums.transpose(0, 3, 1, 2).astype(np.complex64, order="C")
+        images = images.reshape(-1, *images.shape[2:])
         if (plan := self._transforms.get(images.shape)) is None:
             plan = finufft.Plan(2, images.shape[1:], len(images), isign=-1, **SIMULATION_OPTIONS)
             self._transforms[images.shape] = plan
         plan.setpts(*points)
-        by_tissue = plan.execute(images).reshape(-1, *sizes.shape)
-        samples: Samples = np.einsum("twlr,lt->wlr", by_tissue, mix.astype(np.float32))
-        samples *= sizes * np.cos(angles[2]) - 1j * (sizes * np.sin(angles[2]))
+        by_tissue = plan.execute(images).reshape(slab.parts, -1, *sizes.shape)
+        by_part = (by_tissue * mix.T.astype(np.float32)[:, None, :, None]).sum(axis=1)
+        middles_mm = slab.half_mm * (np.arange(1, 2 * slab.parts, 2) / slab.parts - 1)
+        by_part *= phasors(-cycles[2] - np.multiply.outer(middles_mm, cycles[3]))
+        samples: Samples = sizes * by_part.sum(axis=0)
         return samples
 
 

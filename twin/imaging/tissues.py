@@ -2,8 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from motion_models.caches import kept
 from motion_models.poses import Floats
@@ -12,7 +15,7 @@ from twin.anatomy.head import Head
 from twin.imaging.lesions import lesion_balls, lesion_places
 from twin.imaging.slab import ReadoutSlab
 
-_SOURCES = {
+SOURCES = {
     "white": {"white": 1.0, "other": 0.6},  # Skin and muscle relax as white matter does (assumed).
     "grey": {"grey": 1.0},
     "csf": {"csf": 1.0},
@@ -26,6 +29,16 @@ _PAD_VOXELS = 4
 _LEAST_VOXELS = 48
 
 
+class Mixture(NamedTuple):
+    """A weighted sum of the tissues' maps."""
+
+    image: Image
+    signal: Image
+    """The factor on its samples in each line."""
+    share: float
+    """The RMS share of all samples that it and the lesser mixtures give."""
+
+
 @dataclass(frozen=True, eq=False)
 class Tissues:
     """Each tissue's share of each voxel, by its name in `PROTON_DENSITY`."""
@@ -33,36 +46,57 @@ class Tissues:
     maps: dict[str, Image]
     grid: Grid
 
+    @cached_property
+    def _norms(self) -> dict[str, float]:
+        return {name: float(np.linalg.norm(share)) for name, share in self.maps.items()}
+
     def shares_on(self, grid: Grid) -> dict[str, Image]:
         """Each tissue's share of another grid's voxels."""
-        matrices = []
-        for axis, source_mm in enumerate(self.grid.axes_mm):
-            apart_mm = np.abs(grid.axes_mm[axis][:, None] - source_mm)
-            step_mm = self.grid.voxel_mm[axis]
-            overlap = np.clip((grid.voxel_mm[axis] / 2 - apart_mm) / step_mm + 0.5, 0, 1)
-            total = overlap.sum(axis=1, keepdims=True)
-            matrices.append((overlap / np.maximum(total, 1e-9)).astype(np.float32))
-        return {name: along_axes(share, matrices) for name, share in self.maps.items()}
+        return {name: box_means(s, self.grid, grid, grid.voxel_mm) for name, s in self.maps.items()}
 
-    def mixtures(self, signals: dict[str, Floats], window: Image) -> list[tuple[Image, Image]]:
-        """Fewer maps that give the same samples, each windowed and with its signal in each line.
+    def mixtures(self, signals: dict[str, Floats], window: Image) -> list[Mixture]:
+        """Fewer maps that give the same samples, each multiplied by a window.
 
         `Σ signal[tissue] map[tissue]` is factorised by the singular values of the signals, with
         each tissue weighted by its map's norm and every line alike. In a steady state one is left.
         """
-        norms = {name: float(np.linalg.norm(share)) for name, share in self.maps.items()}
+        norms = self._norms
         names = [name for name in norms if norms[name]]
         weighted = np.transpose([signals[name] * norms[name] for name in names])
         alike = weighted / np.maximum(np.linalg.norm(weighted, axis=1, keepdims=True), 1e-30)
         _, sizes, rows = np.linalg.svd(alike, full_matrices=False)
         from_here = np.sqrt(np.cumsum(sizes[::-1] ** 2)[::-1])
         found = []
-        for row in rows[from_here >= _LEFT_OUT * from_here[0]]:
+        for row, share in zip(rows, from_here / from_here[0], strict=True):
+            if share < _LEFT_OUT:
+                break
             parts = (
                 np.float32(w / norms[n]) * self.maps[n] for w, n in zip(row, names, strict=True)
             )
-            found.append((sum(parts) * window, (weighted @ row).astype(np.float32)))
+            found.append(Mixture(sum(parts) * window, (weighted @ row).astype(np.float32), share))
         return found
+
+
+def weighted_image(head: Head, brightness: dict[str, float]) -> Image:
+    """The head with this brightness for each of the `SOURCES` that is named."""
+    return head.image(
+        {
+            part: share * value
+            for t, value in brightness.items()
+            for part, share in SOURCES[t].items()
+        }
+    )
+
+
+def box_means(image: Image, grid: Grid, onto: Grid, box_mm: Floats) -> Image:
+    """The image's mean in a box about each voxel of another grid."""
+    matrices = []
+    for axis, source_mm in enumerate(grid.axes_mm):
+        apart_mm = np.abs(onto.axes_mm[axis][:, None] - source_mm)
+        overlap = np.clip((box_mm[axis] / 2 - apart_mm) / grid.voxel_mm[axis] + 0.5, 0, 1)
+        total = overlap.sum(axis=1, keepdims=True)
+        matrices.append((overlap / np.maximum(total, 1e-9)).astype(np.float32))
+    return along_axes(image, matrices)
 
 
 def band_limited(
@@ -76,7 +110,7 @@ def band_limited(
     ]
     matrices, voxel_mm, origin_mm = zip(*axes, strict=True)
     grid = Grid(tuple(map(len, matrices)), np.array(voxel_mm), np.array(origin_mm))
-    maps = {name: head.image(parts) for name, parts in _SOURCES.items()}
+    maps = {name: head.image(parts) for name, parts in SOURCES.items()}
     if len(places):
         maps["lesion"] = np.zeros(head.grid.shape, np.float32)
         for box, ball in lesion_balls(places, head.grid):
@@ -108,10 +142,11 @@ def _coarser(axis_mm: Floats, voxel_mm: float, reach: float) -> tuple[Image, flo
 
 
 def _cut(head: Head, slab: ReadoutSlab) -> tuple[Head, Image]:
-    """The head's planes that reach into a slab, and the slab's share of each."""
-    grid, is_axis = head.grid, np.arange(3) == slab.axis
-    profile = slab.profile(grid.axes_mm[slab.axis]).astype(np.float32)
-    planes = np.flatnonzero(profile) if profile.any() else np.arange(1)
-    parts = head.parts.take(planes, slab.axis + 1)
-    cut = Grid(parts.shape[1:], grid.voxel_mm, grid.origin_mm + is_axis * planes[0] * grid.voxel_mm)
-    return Head(parts, cut), profile[planes].reshape(np.where(is_axis, -1, 1))
+    """The box of the head's tissue that reaches into a slab, and the slab's share of each plane."""
+    grid = head.grid
+    profile = slab.profile(np.ix_(*grid.axes_mm)[slab.axis]).astype(np.float32)
+    held = head.parts.any(axis=0) & (profile > 0)
+    [box] = ndimage.find_objects(held.view(np.uint8)) or [np.s_[:1, :1, :1]]
+    parts, first = head.parts[:, *box], np.array([each.start for each in box])
+    cut = Grid(parts.shape[1:], grid.voxel_mm, grid.origin_mm + first * grid.voxel_mm)
+    return Head(np.ascontiguousarray(parts), cut), np.broadcast_to(profile, grid.shape)[box]

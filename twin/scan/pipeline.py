@@ -10,7 +10,6 @@ from sequences.blocks import shot_of
 from sequences.view_orders import centre_of_k_space
 from twin.acquisition.line_weights import echo_weights
 from twin.anatomy.field import SubjectField
-from twin.imaging.scores import ImageScores
 from twin.metrics.phase import PhaseMetrics, phase_errors_rad
 from twin.metrics.residuals import metrics_of, weighted_residual_mm
 from twin.metrics.slices import SliceMetrics, slice_layout, slice_metrics
@@ -32,7 +31,7 @@ from twin.tracking.navigator.summary import navigator_summary, snapshot_of
 from twin.tracking.settings import NoTrackerSettings
 
 if TYPE_CHECKING:
-    from twin.imaging.plan import ImagePlan
+    from twin.imaging.parts import Parts
     from twin.imaging.result import Planes, ScanImage
     from twin.imaging.simulation import SimulatedImage
 
@@ -51,7 +50,7 @@ def scan_metrics(scenario: Scenario) -> dict[str, Any]:
 def measure(scan: Scan, wanted: Collection[str] | None = None) -> dict[str, Any]:
     """Play a scan, on one thread, and return only its `ScanMetrics`, or at least those `wanted`.
 
-    Any image is that of a slab.
+    Any image is scored in slabs.
     """
     _prepare_imaging(scan)
     with one_thread():
@@ -128,7 +127,7 @@ def _metrics(scan: Scan, record: ScanRecord, wanted: Collection[str] | None = No
     phase = PhaseMetrics()
     if is_missing(PHASE_ERROR):
         phase["phase_error_rad"] = phase_errors_rad(record, scan.protocol, _field(scan))
-    return {**metrics, **slices, **contrast, **phase, **ImageScores()}
+    return {**metrics, **slices, **contrast, **phase}
 
 
 def _field(scan: Scan) -> SubjectField | None:
@@ -187,7 +186,7 @@ def _add_images(
         plain = _image(*uncorrected, "picture")
         assert plain is not None
         planes = plain.planes()[1]
-        if _plan(scan, "picture") not in (_plan(scan, "whole"), _plan(scan, "slab")):
+        if not _parts(scan, "picture").is_whole:
             plain = _image(*uncorrected, "slab")
         scores = plain and plain.scores
         del plain  # Before the larger one is made.
@@ -205,14 +204,15 @@ def _prepare_imaging(scan: Scan) -> None:
         import twin.imaging.simulation  # noqa: F401
 
 
-def _plan(scan: Scan, part: _Part) -> "ImagePlan":
-    from twin.imaging.plan import picture_plan, plan_image, slab_plan
+def _parts(scan: Scan, part: _Part) -> "Parts":
+    from twin.imaging.parts import scored_slabs, shown_slab, whole
+    from twin.imaging.plan import plan_image
 
     assert scan.scenario.image is not None
     plan, width_mm = plan_image(scan.protocol, scan.scenario.image), scan.scenario.image.slab_mm
-    return (
-        plan if part == "whole" else (slab_plan if part == "slab" else picture_plan)(plan, width_mm)
-    )
+    if part == "slab":
+        return scored_slabs(plan, scan.scenario.head.load(), width_mm)
+    return shown_slab(plan, width_mm) if part == "picture" else whole(plan)
 
 
 def _image(scan: Scan, record: ScanRecord, part: _Part) -> "SimulatedImage | None":
@@ -224,4 +224,6 @@ def _image(scan: Scan, record: ScanRecord, part: _Part) -> "SimulatedImage | Non
 
     settings = settings.model_copy(update={"raw": settings.raw and part == "whole"})
     head, rng = scan.scenario.head.load(), scan.tracking.rng(Purpose.IMAGE_NOISE)
-    return SimulatedImage(_plan(scan, part), record, scan.timing, head, _field(scan), settings, rng)
+    return SimulatedImage(
+        _parts(scan, part), record, scan.timing, head, _field(scan), settings, rng
+    )

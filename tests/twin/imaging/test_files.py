@@ -41,7 +41,7 @@ def test_every_way_to_ask_for_an_image():
             "image.coils: 1 cannot unfold",
         ),
         ("image: {}\nsequence: {kind: flair-7t, acceleration: [8, 4]}", "cannot unfold"),
-        ("image: {slab_mm: 5}", "image.slab_mm"),
+        ("image: {slab_mm: 4}", "image.slab_mm"),
         ("image: {}\nsequence: {kind: flair-7t, matrix: [1024, 512, 512]}", "raise image.resol"),
         ("image: {raw: true, coils: 32}\nsequence: mp2rage-3t\ntracker: none", "samples in memory"),
         ("image: {}\nsequence: {kind: flair-7t, matrix: [4, 64, 64]}", "too few"),

@@ -7,7 +7,8 @@ from scipy.spatial.distance import pdist
 import twin
 from twin.anatomy.grid import Grid
 from twin.imaging.lesions import STRENGTH, Observer, lesion_balls, lesion_places
-from twin.imaging.plan import plan_image, slab_plan
+from twin.imaging.parts import scored_slabs
+from twin.imaging.plan import plan_image
 from twin.imaging.reference import reference_at_rest
 from twin.scan.pipeline import scan_metrics
 
@@ -46,9 +47,10 @@ def test_a_still_scans_d_prime_is_that_of_its_lesions_image_in_its_noise():
     """With no shutter the noise is white. The lesions' image is what planting them adds."""
     scenario = twin.load(KEYS, {"sequence.shutter": "none"})
     found, head = scan_metrics(scenario), scenario.head.load()
-    plan = slab_plan(plan_image(scenario.sequence.protocol(), scenario.image), 28)
-    planted, plain = (reference_at_rest(plan, head, count) for count in (300, 0))
-    at = Observer.of(plan.sampling.grid, 0).patches(planted.regions.lesions)
+    plan = plan_image(scenario.sequence.protocol(), scenario.image)
+    parts = scored_slabs(plan, head, scenario.image.slab_mm)
+    planted, plain = (reference_at_rest(parts, head, count) for count in (300, 0))
+    at = Observer.of(parts.grid, 0).patches(planted.regions.lesions)
     lesion = (planted.combined.image - plain.combined.image)[at].mean(axis=0)
     assert found[STILL] == pytest.approx(np.linalg.norm(lesion) * 20 / planted.combined.level, 0.05)
     assert found[D_PRIME] == pytest.approx(found[STILL], rel=0.005)

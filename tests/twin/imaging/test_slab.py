@@ -1,4 +1,4 @@
-"""A slab beside the whole image, and a large volume in parts."""
+"""Slabs beside the whole image, and a large volume in parts."""
 
 import json
 from pathlib import Path
@@ -8,12 +8,15 @@ import pytest
 
 import twin
 from twin.imaging import kspace, quality, reconstruction, retrospective
-from twin.imaging.plan import plan_image, slab_plan
+from twin.imaging.parts import scored_slabs, shown_slab, whole
+from twin.imaging.plan import plan_image
 from twin.imaging.reference import reference_at_rest
+from twin.imaging.slab import ReadoutSlab
 from twin.scan.pipeline import scan_metrics
 from twin.scenario.source import shipped_scenarios, source_of
 
 FINE_READOUT = {"kind": "flair-7t", "matrix": [160, 48, 40], "echoes": 40}
+AXIAL = {"kind": "mprage-3t", "matrix": [192, 56, 40], "acceleration": 1}
 SLICES = {"kind": "flair-2d", "matrix": [160, 56], "slices": 4, "concatenations": 1}
 NODS = {"kind": "synthetic", "parts": [{"kind": "breathing", "turn_deg": [1.5, 0, 0]}]}
 
@@ -24,12 +27,30 @@ def scores(sequence=FINE_READOUT, motion=NODS, **image):
     return scan_metrics(twin.load(keys | {"tracker": tracker, "image": image}))
 
 
-@pytest.mark.parametrize("sequence", [FINE_READOUT, SLICES])
-def test_a_slab_has_the_error_and_the_snr_of_the_whole(sequence):
-    slab, whole = scores(sequence), scores(sequence, slab_mm=None)
-    assert slab["image_nrmse"] != whole["image_nrmse"]
-    assert slab["image_nrmse"] == pytest.approx(whole["image_nrmse"], rel=0.2)
-    assert slab["image_snr"] == pytest.approx(whole["image_snr"], rel=0.05)
+@pytest.mark.parametrize("sequence", [FINE_READOUT, AXIAL, SLICES])
+def test_slabs_have_the_errors_and_the_snr_of_the_whole(sequence):
+    slabs, all_of_it = scores(sequence), scores(sequence, slab_mm=None)
+    assert slabs["image_nrmse"] != all_of_it["image_nrmse"]
+    assert slabs["image_nrmse"] == pytest.approx(all_of_it["image_nrmse"], rel=0.15)
+    assert 1 - slabs["image_ssim"] == pytest.approx(1 - all_of_it["image_ssim"], rel=0.15)
+    assert slabs["image_snr"] == pytest.approx(all_of_it["image_snr"], rel=0.05)
+
+
+def test_what_fades_past_one_face_fills_the_fade_at_the_other():
+    slab, at_mm = ReadoutSlab(0, 3.0, 9, 1.2), np.linspace(-2.4, 8.4, 50)
+    folded = sum(slab.profile(at_mm + periods * 10.8) for periods in (-1, 0, 1))
+    assert folded == pytest.approx(1)
+
+
+def test_weighted_slabs_hold_the_whole_heads_share_of_dark_voxels():
+    scenario = twin.load({"sequence": AXIAL, "image": {}})
+    plan, head = plan_image(scenario.sequence.protocol(), scenario.image), scenario.head.load()
+    slabs = scored_slabs(plan, head, scenario.image.slab_mm)
+    found, expected = (reference_at_rest(p, head, 300) for p in (slabs, whole(plan)))
+    is_dark = [(r.combined.image < r.combined.level / 4)[r.regions.head] for r in (found, expected)]
+    share = np.average(is_dark[0], weights=slabs.weights[found.regions.head])
+    assert share == pytest.approx(is_dark[1].mean(), rel=0.1)
+    assert found.combined.level == pytest.approx(expected.combined.level, rel=0.02)
 
 
 def test_a_slab_follows_a_head_that_lies_far_along_the_readout():
@@ -63,7 +84,6 @@ def test_every_shipped_protocol_is_imaged_at_its_own_resolution():
             settings = scenario.image or twin.load({"image": {}}).image
             plan = plan_image(scenario.sequence.protocol(), settings)
             assert not plan.is_coarse, name
-            assert slab_plan(plan, settings.slab_mm).selection.slab, name
 
 
 def test_a_run_shows_the_uncorrected_scan_and_says_the_rest_before_its_image(cli):
@@ -99,10 +119,10 @@ def test_a_saved_scenario_keeps_its_resolution_and_whole_head_in_every_arm():
 def test_the_image_of_the_slab_is_that_part_of_the_whole():
     scenario = twin.load({"sequence": FINE_READOUT, "image": {}})
     plan = plan_image(scenario.sequence.protocol(), scenario.image)
-    slab = slab_plan(plan, 28)
-    whole, part = (reference_at_rest(p, scenario.head.load(), 0) for p in (plan, slab))
-    rows = np.abs(plan.sampling.grid.axes_mm[0] - slab.sampling.grid.axes_mm[0][:, None]).argmin(1)
+    slab = shown_slab(plan, 28)
+    full, part = (reference_at_rest(p, scenario.head.load(), 0) for p in (whole(plan), slab))
+    rows = np.abs(plan.sampling.grid.axes_mm[0] - slab.grid.axes_mm[0][:, None]).argmin(1)
     expected, found = (
-        i[part.regions.head] for i in (whole.combined.image[rows], part.combined.image)
+        i[part.regions.head] for i in (full.combined.image[rows], part.combined.image)
     )
     assert np.linalg.norm(found - expected) < 0.01 * np.linalg.norm(expected)
