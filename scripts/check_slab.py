@@ -27,8 +27,9 @@ SCORES = ("1 - SSIM", "NRMSE")
 def shipped_protocols() -> list[str]:
     """The scenarios that show one protocol each: 3D ones, the studies of more, and then 2D ones."""
     found = {name: twin.load(name) for name in shipped_scenarios()}
-    single = {n: s.sequence.protocol().slices for n, s in found.items() if not (s.arms or s.exam)}
-    return [*(n for n in single if not single[n]), *STUDIES, *(n for n in single if single[n])]
+    named = {s.sequence.kind: s for s in found.values() if not (s.arms or s.exam)}
+    is_2d = {n: bool(s.sequence.protocol().slices) for n, s in found.items() if n in named}
+    return [*(n for n in is_2d if not is_2d[n]), *STUDIES, *(n for n in is_2d if is_2d[n])]
 
 
 def arms_of(name: str, coils: int | None) -> dict[str, Source]:

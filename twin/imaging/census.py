@@ -5,12 +5,15 @@ where M and V are the still image's mean and variance there (Wang et al. 2004, I
 Process 13:600). So even white matter and dark sinuses lose many times as much as the cortex, and a
 slab that holds more or less than its share of them misjudges the whole image.
 
-The census sorts the head's voxels into strata of V, and of M. It divides the head along the
-readout into zones of equal volume, and puts a slab where each zone is most typical. The slabs'
-voxels are then weighted so that each zone and each stratum counts as much as in the whole head.
+The census sorts the head's voxels into strata in three ways: by V, by M, and by their steepness
+along the readout, which marks the surfaces that a slab may hit or miss as a whole. It divides the
+head along the readout into zones of equal volume, and puts a slab where each zone is most typical.
+The slabs' voxels are then weighted so that each zone and each stratum counts as much as in the
+whole head.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -24,11 +27,10 @@ from twin.anatomy.head import Head
 from twin.disk_cache import Arrays, on_disk
 from twin.imaging.contrasts import Combined, rms_magnitude
 from twin.imaging.plan import ImagePlan
-from twin.imaging.sampling import SSIM_VOXELS, outline_of
+from twin.imaging.sampling import SSIM_VOXELS, every_2_mm, outline_of
 from twin.imaging.tissues import SOURCES, box_means, weighted_image
 from twin.scanner.record import Flags, Integers
 
-_STEP_MM = 2.0
 _STRATA = 6
 _C1, _C2 = 0.01**2, 0.03**2
 _LEEWAY = 0.3
@@ -48,7 +50,7 @@ class Census:
     outline: Flags
     """The voxels that the whole image scores. A slab alone cannot tell a sinus from the air."""
     strata: Integers
-    """(2, x, y, z): the stratum of V, and of M, at about every 2 mm."""
+    """(3, x, y, z): the stratum in each of the three ways, at about every 2 mm."""
 
     @classmethod
     def of(cls, plan: ImagePlan, head: Head) -> Self:
@@ -56,13 +58,14 @@ class Census:
 
     @property
     def _inside(self) -> Flags:
-        return self.outline[_every(self.grid)]
+        return self.outline[every_2_mm(self.grid)]
 
     def places_mm(self, count: int) -> Floats:
         """For each of so many zones, the plane whose strata are nearest to the zone's by χ²."""
         planes, length = np.nonzero(self._inside)[self.axis], self._inside.shape[self.axis]
-        cells = planes * 2 * _STRATA + self.strata[:, self._inside] + [[0], [_STRATA]]
-        counts = np.bincount(cells.ravel(), minlength=length * 2 * _STRATA).reshape(length, -1)
+        counts = np.hstack(
+            [_crossed((planes, each[self._inside]), (length, _STRATA)) for each in self.strata]
+        )
         areas = counts.sum(axis=1, keepdims=True)
         zones = count * (np.cumsum(areas) - areas[:, 0] / 2) / areas.sum()
         chosen = []
@@ -78,35 +81,33 @@ class Census:
     def weights(self, slabs: Sequence[tuple[Grid, Flags]]) -> list[Image]:
         """The weight of each voxel of these slabs, given as their grids and their scored voxels.
 
-        Weights are a product of three factors, for the slab and for both strata, which are fitted
+        A weight is the product of a factor for the slab and one for each stratum, which are fitted
         in turn to the head's totals. This is iterative proportional fitting, or raking.
         """
-        found, counts = [], []
-        for grid, scored in slabs:
-            cells = self.strata[:, *_nearest(grid, _lattice(self.grid))]
-            found.append((cells[0] * _STRATA + cells[1], self.outline[_nearest(grid, self.grid)]))
-            counts.append(np.bincount(found[-1][0][found[-1][1] & scored], minlength=_STRATA**2))
-        sample = np.reshape(counts, (len(slabs), _STRATA, _STRATA)) + 1e-9
+        strata = [self.strata[:, *_nearest(grid, _lattice(self.grid))] for grid, _ in slabs]
+        outlines = [self.outline[_nearest(grid, self.grid)] for grid, _ in slabs]
+        cells, every = (_STRATA,) * len(self.strata), zip(strata, outlines, slabs, strict=True)
+        sample = np.array([_crossed(s[:, own & scored], cells) for s, own, (_, scored) in every])
         totals = [np.bincount(each[self._inside], minlength=_STRATA) for each in self.strata]
-        totals = [np.ones(len(slabs)), *totals]
-        factors = list(np.ix_(*(np.ones(count) for count in sample.shape)))
+        factors = list(np.ix_(*map(np.ones, sample.shape)))
         for _ in range(_ROUNDS):
-            for axis, total in enumerate(totals):
-                weighted = sample * factors[0] * factors[1] * factors[2]
-                sums = np.moveaxis(weighted, axis, 0).sum(axis=(1, 2))
+            for axis, total in enumerate([np.ones(len(slabs)), *totals]):
+                weighted = np.moveaxis(sample * math.prod(factors), axis, 0)
+                sums = weighted.reshape(len(total), -1).sum(axis=1) + 1e-9
                 change = (total / total.sum() * sample.sum() / sums).reshape(factors[axis].shape)
                 factors[axis] = np.clip(factors[axis] * change, 1 / _MOST_FACTOR, _MOST_FACTOR)
-        table = (factors[0] * factors[1] * factors[2]).astype(np.float32)
-        return [row.ravel()[cells] * own for row, (cells, own) in zip(table, found, strict=True)]
+        tables = np.asarray(math.prod(factors), np.float32)
+        return [table[*s] * own for table, s, own in zip(tables, strata, outlines, strict=True)]
 
 
-def _every(grid: Grid) -> tuple[slice, ...]:
-    """The index of a voxel about every 2 mm."""
-    return tuple(np.s_[:: max(round(_STEP_MM / mm), 1)] for mm in grid.voxel_mm)
+def _crossed(indices: Iterable[Integers], shape: tuple[int, ...]) -> Integers:
+    """How often each cell of a table of this shape is named."""
+    cells = np.ravel_multi_index(tuple(indices), shape)
+    return np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
 
 
 def _lattice(grid: Grid) -> Grid:
-    steps = np.array([every.step for every in _every(grid)])
+    steps = np.array([every.step for every in every_2_mm(grid)])
     return Grid(tuple((-(grid.shape // -steps)).tolist()), grid.voxel_mm * steps, grid.origin_mm)
 
 
@@ -123,16 +124,19 @@ def _sorted_voxels(plan: ImagePlan, head: Head) -> Arrays:
     filled = weighted_image(head, dict.fromkeys(SOURCES, 1.0))
     outline = outline_of(box_means(filled, head.grid, whole, voxel_mm), range(3))
     outline &= plan.selection.window(whole, identity()) > 0.99
-    grid, inside = _lattice(whole), outline[_every(whole)]
-    strata = np.zeros((2, *grid.shape), np.uint8)
+    grid, inside = _lattice(whole), outline[every_2_mm(whole)]
+    strata = np.zeros((3, *grid.shape), np.uint8)
     if inside.any():
         image = _likeness(plan, head)
         window_mm = voxel_mm * np.where(np.arange(3) == plan.sampling.slice_axis, 1, SSIM_VOXELS)
-        mean, power = (box_means(each, head.grid, grid, window_mm) for each in (image, image**2))
-        white = max(np.percentile(mean[inside], 99), 1e-30)
-        variance = np.maximum(power - mean**2, 0) / white**2
-        strata[0] = _strata(1 / (2 * variance + _C2), inside)
-        strata[1] = _strata((2 * (mean / white) ** 2 + _C1) ** -0.5, inside)
+        image /= max(np.percentile(box_means(image, head.grid, grid, voxel_mm)[inside], 99), 1e-30)
+        change = np.diff(image, axis=plan.sampling.readout_axis, prepend=np.float32(0))
+        mean, power, steepness = (
+            box_means(each, head.grid, grid, window_mm) for each in (image, image**2, change**2)
+        )
+        contrast = 2 * np.maximum(power - mean**2, 0) + _C2
+        ways = 1 / contrast, (2 * mean**2 + _C1) ** -0.5, steepness
+        strata[:] = [_strata(sensitivity, inside) for sensitivity in ways]
     return {"outline": outline, "strata": strata}
 
 
@@ -152,5 +156,5 @@ def _likeness(plan: ImagePlan, head: Head) -> Image:
 def _strata(sensitivity: Image, inside: Flags) -> Integers:
     """Strata that each hold as much of the head's sensitivity, so the highest are the smallest."""
     values, shares = sensitivity[inside], np.arange(1, _STRATA) / _STRATA
-    limits = np.quantile(values, shares, weights=values, method="inverted_cdf")
+    limits = np.quantile(values, shares, weights=values + 1e-30, method="inverted_cdf")
     return np.searchsorted(limits, sensitivity)

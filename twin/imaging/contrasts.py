@@ -1,8 +1,8 @@
 """The contrasts of a protocol, one for each train and TE, and the image that they make together."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from motion_models.poses import Floats
 from sequences.blocks import Shot
-from sequences.magnetisation import PROTON_DENSITY, te_decay, uniform_signal
+from sequences.magnetisation import PROTON_DENSITY, centre_signals, te_decay
 from sequences.protocol import ScanProtocol
 from sequences.relaxation import Relaxation, relaxation
 from twin.acquisition.encoding import Samples
 from twin.anatomy.grid import Image
 
 _T1_MS = np.geomspace(100, 5000, 200)
+_VOXELS_AT_ONCE = 1_000_000
 _FLOOR = 0.15
 """The share of the head's mean signal below which a uniform image is taken to show nothing."""
 
@@ -81,12 +82,13 @@ class Combined:
         """These voxels alone."""
         return replace(self, images={c: image[where] for c, image in self.images.items()})
 
-    def with_noise(self, noise: PerContrast) -> "Combined":
-        return replace(self, images={c: image + noise[c] for c, image in self.images.items()})
+    def with_noise(self, noise: PerContrast, where: Any) -> "Combined":
+        """These voxels with the noise of a volume, in which they lie at `where`."""
+        return replace(self, images={c: s + noise[c][where] for c, s in self.images.items()})
 
-    def noise_from(self, noise: PerContrast) -> Image:
-        """What noise adds to `image`, which is its part that is in phase with the signal."""
-        return self.with_noise(noise).image - self.image
+    def noise_from(self, noise: PerContrast, where: Any) -> Image:
+        """What that noise adds to `image`, which is its part that is in phase with the signal."""
+        return self.with_noise(noise, where).image - self.image
 
     @property
     def is_uniform(self) -> bool:
@@ -106,12 +108,12 @@ class Combined:
         """
         if not self.is_uniform:
             return rms_magnitude(self.images)
-        return self._uniform(_FLOOR * self.level) - np.float32(self.black)
+        return self._from_trains(partial(_uniform, _FLOOR * self.level)) - np.float32(self.black)
 
     @property
     def saved(self) -> Image:
         """The image as a scanner gives it."""
-        return self._uniform(0) if self.is_uniform else self.image
+        return self._from_trains(partial(_uniform, 0)) if self.is_uniform else self.image
 
     @property
     def has_signal(self) -> NDArray[np.bool_]:
@@ -121,7 +123,7 @@ class Combined:
         """The image of each TE by itself."""
         echoes = sorted({contrast.echo for contrast in self.images})
         own = ({c: image for c, image in self.images.items() if c.echo == n} for n in echoes)
-        return [replace(self, images=images) for images in own]
+        return [replace(self, images=images) for images in own] if echoes[1:] else [self]
 
     @property
     def magnitudes(self) -> Image | None:
@@ -132,36 +134,53 @@ class Combined:
 
     @cached_property
     def t1_ms(self) -> Image | None:
-        """The T1 whose steady state in this shot gives each value of a uniform image."""
+        """The T1 whose steady state in this shot gives each voxel's S₁ / S₂.
+
+        The uniform image is the same for that ratio and its inverse. A map from it alone would
+        fold over where the two trains are equally bright, and give CSF too short a T1.
+        """
         if not self.is_uniform:
             return None
-        values = self.saved
-        for part in np.array_split(values, 16):  # Interpolation takes four times their memory.
-            part[:] = np.interp(part, *_t1_table(self.shot))
-        return values
+        table = _t1_table(self.shot)
+        return self._from_trains(lambda *products: np.interp(_angle(*products), *table))
 
-    def _uniform(self, floor: float) -> Image:
-        trains = 0, len(self.shot.protocol.trains) - 1
-        first, last = ([s for c, s in self.images.items() if c.train == n] for n in trains)
-        cross = sum(a.real * b.real + a.imag * b.imag for a, b in zip(first, last, strict=True))
-        beta = np.float32(max(len(first) * floor**2, 1e-30))
-        return np.asarray((cross - beta) / (_power([*first, *last]) + 2 * beta))
+    def _from_trains(self, formula: Callable[[Image, Image, Image], NDArray[Any]]) -> Image:
+        """A formula of Re(S₁* S₂), |S₁|² and |S₂|², as means over any TEs, a part at a time."""
+        first, last = (
+            [s for c, s in self.images.items() if c.train == train]
+            for train in (0, len(self.shot.protocol.trains) - 1)
+        )
+        found = np.empty(first[0].shape, np.float32)
+        for rows in np.array_split(np.arange(len(found)), 1 + found.size // _VOXELS_AT_ONCE):
+            a, b = (np.array([s[rows] for s in train]) for train in (first, last))
+            found[rows] = formula(
+                *((p * q.conj()).real.mean(0) for p, q in ((a, b), (a, a), (b, b)))
+            )
+        return found
+
+
+def _uniform(floor: float, cross: Image, first: Image, last: Image) -> Image:
+    beta = np.float32(max(floor**2, 1e-30))
+    return (cross - beta) / (first + last + 2 * beta)
+
+
+def _angle(cross: NDArray[Any], first: NDArray[Any], last: NDArray[Any]) -> NDArray[Any]:
+    """`2 atan(S₁ / S₂)`, whose sine is twice the uniform image."""
+    return np.asarray(np.arctan2(2 * cross, last - first))
 
 
 def rms_magnitude(images: PerContrast) -> Image:
     """`√mean |S|²` over the contrasts."""
-    return np.asarray(np.sqrt(_power(images.values()) / np.float32(len(images))))
+    power = sum(np.square(np.abs(image)) for image in images.values())
+    return np.asarray(np.sqrt(power / np.float32(len(images))))
 
 
 @lru_cache(maxsize=8)
 def _t1_table(shot: Shot) -> tuple[Floats, Floats]:
-    """Rising values with their T1s, between the curve's extremes. Past those it turns back."""
+    """Rising values of `_angle` with their T1s, between any turns of the curve."""
     t2_ms = relaxation("white", shot.protocol.contrast.field_t).t2_ms
-    values = np.array([uniform_signal(shot, Relaxation(t1_ms, t2_ms)) for t1_ms in _T1_MS])
+    first, *_, last = np.transpose([centre_signals(shot, Relaxation(t1, t2_ms)) for t1 in _T1_MS])
+    values = _angle(first * last, first**2, last**2)
     low, high = values.argmin(), values.argmax()
     rows = np.linspace(low, high, abs(high - low) + 1).round().astype(int)
     return np.maximum.accumulate(values[rows]), _T1_MS[rows]
-
-
-def _power(images: Iterable[Samples]) -> Image:
-    return np.asarray(sum(np.square(np.abs(image)) for image in images))

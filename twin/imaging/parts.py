@@ -17,8 +17,11 @@ from twin.imaging.slab import ReadoutSlab
 
 Volume = TypeVar("Volume", bound=NDArray[Any])
 
-SLABS = 5
+_SLABS = 5
 _LEAST_VOXELS = 9
+"""A slab is widened to this, which leaves three planes to score."""
+_COARSE_VOXELS = 6
+"""With fewer in a slab an image is coarse, and cheap enough to be made whole."""
 _SHOWN_MM = 28.0
 _MOST_SHARE = 0.6
 """Slabs that would hold more of the FOV save too little, so the whole image is made."""
@@ -74,7 +77,7 @@ def scored_slabs(plan: ImagePlan, head: Head, width_mm: float | None) -> Parts:
     A slab of 2D slices costs a transform for each train however thin it is, so they get one slab,
     of twice the width.
     """
-    count, times = (1, 2) if plan.protocol.slices else (SLABS, 1)
+    count, times = (1, 2) if plan.protocol.slices else (_SLABS, 1)
     voxels = _slab_voxels(plan, width_mm and times * width_mm, count)
     if not voxels or not (census := Census.of(plan, head)).strata.any():
         return whole(plan)
@@ -100,7 +103,9 @@ def _slab_voxels(plan: ImagePlan, width_mm: float | None, count: int) -> int | N
     if width_mm is None:
         return None
     grid, axis = plan.sampling.grid, plan.sampling.readout_axis
-    voxels = max(round(width_mm / grid.voxel_mm[axis]), _LEAST_VOXELS)
+    if (voxels := round(width_mm / grid.voxel_mm[axis])) < _COARSE_VOXELS:
+        return None
+    voxels = max(voxels, _LEAST_VOXELS)
     return voxels if count * voxels <= _MOST_SHARE * grid.shape[axis] else None
 
 

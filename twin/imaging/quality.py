@@ -16,14 +16,14 @@ from twin.imaging.contrasts import Combined, PerContrast
 from twin.imaging.kspace import runs
 from twin.imaging.lesions import Observer, lesion_sites
 from twin.imaging.parts import Parts
-from twin.imaging.sampling import SSIM_VOXELS, Sampling, Selection, outline_of
+from twin.imaging.sampling import SSIM_VOXELS, Sampling, Selection, every_2_mm, outline_of
 from twin.imaging.scores import ImageScores
 from twin.scanner.record import Flags, Integers
 
 _CLEARANCE_MM = 6.0
-_AIR_MM = 2.0
 _SSIM_VOXELS_AT_ONCE = 3_000_000
 _NOISE_VOXELS = 500_000
+_PATCH_VOXELS = 2_500_000
 _LEAST_SITES = 20
 _EDGE_PERCENTILE = 90
 
@@ -85,7 +85,7 @@ class Regions:
         brain = head & (ndimage.maximum_filter(shares["grey"] > 0.2 * filled.max(), 3))
         box = 2 * np.ceil(_CLEARANCE_MM / grid.voxel_mm).astype(int) + 1
         air = np.zeros_like(head)
-        air[*(np.s_[:: max(round(_AIR_MM / mm), 1)] for mm in grid.voxel_mm)] = True
+        air[every_2_mm(grid)] = True
         air &= ~ndimage.maximum_filter(outline, box, mode="wrap") & scored
         csf, white = (head & (shares[tissue] > 0.95) for tissue in ("csf", "white"))
         parenchyma = head & (shares["white"] + shares["grey"] > 0.95)
@@ -145,59 +145,56 @@ def contrast_scores(
     image: Combined, still: Combined, regions: Regions, scored: Voxels
 ) -> ImageScores:
     """The error of each TE's image, and the RMS error of any T1 map in white and grey matter."""
-    pairs = zip(image.at(scored.where).by_echo(), still.at(scored.where).by_echo(), strict=True)
-    errors = [scored.nrmse(own.image, expected.image) for own, expected in pairs]
+    pairs, inside = zip(image.by_echo(), still.by_echo(), strict=True), scored.where
+    errors = [scored.nrmse(own.image[inside], expected.image[inside]) for own, expected in pairs]
     scores: ImageScores = {"image_nrmse_by_echo": errors}
-    t1_ms, still_ms = (each.at(scored.where & regions.parenchyma).t1_ms for each in (image, still))
+    t1_ms, still_ms = (each.at(inside & regions.parenchyma).t1_ms for each in (image, still))
     if t1_ms is not None and still_ms is not None:
         squares = (t1_ms - still_ms) ** 2
         scores["image_t1_error_ms"] = math.sqrt(_mean(squares)) if squares.size else None
     return scores
 
 
-def snr(image: Combined, noise: PerContrast, scored: Voxels) -> float | None:
-    """The mean signal over the SD of the noise that shows in the image."""
-    voxels = np.flatnonzero(scored.where)
-    some = np.unravel_index(voxels[:: 1 + len(voxels) // _NOISE_VOXELS], scored.where.shape)
-    sd = image.at(some).noise_from({c: each[some] for c, each in noise.items()}).std()
-    return scored.mean(image.image[scored.where]) / float(sd) if sd else None
+class NoiseScores:
+    """The SNR and the lesions' scores. It keeps a few voxels, so that the volumes can be let go."""
 
+    def __init__(
+        self, image: Combined, still: Combined, regions: Regions, scored: Voxels, observer: Observer
+    ) -> None:
+        voxels, sites = np.flatnonzero(scored.where), regions.lesion_free
+        some = voxels[:: 1 + len(voxels) // _NOISE_VOXELS]
+        self._some = np.unravel_index(some, scored.where.shape)
+        self._signal, self._mean = image.at(self._some), scored.mean(image.image[scored.where])
+        self._observer, at = observer, observer.patches(regions.lesions)
+        pure = regions.around_lesions[at]
+        self._lesions = [observer.mean_lesion(each.image[at], pure) for each in (image, still)]
+        step = 1 + len(sites) * len(observer.offsets) // _PATCH_VOXELS
+        self._free = observer.patches(sites[::step])
+        self._patches = image.at(self._free), still.at(self._free)
 
-def lesion_scores(
-    image: Combined,
-    still: Combined,
-    noises: tuple[PerContrast, PerContrast],
-    regions: Regions,
-    observer: Observer,
-) -> ImageScores:
-    """The lesions' contrast and d', in an image and in the still one. Each has one of `noises`.
+    def scores(self, noise: PerContrast, still_noise: PerContrast) -> ImageScores:
+        """The scores of the image and of the still one, each with its noise.
 
-    The observer's background is that noise, and the artefact: the image less the still one.
-    """
-    scores: ImageScores = {
-        "image_lesion_contrast": None,
-        "image_still_lesion_contrast": None,
-        "image_lesion_detectability": None,
-        "image_still_lesion_detectability": None,
-    }
-    at, free = observer.patches(regions.lesions), observer.patches(regions.lesion_free)
-    (seen, level), (expected, still_level) = (
-        observer.mean_lesion(each.image[at], regions.around_lesions[at]) for each in (image, still)
-    )
-    if not still_level:
+        The observer's background is that noise, and the artefact: the image less the still one.
+        """
+        sd = float(self._signal.noise_from(noise, self._some).std())
+        (seen, level), (expected, still_level) = self._lesions
+        scores: ImageScores = {
+            "image_lesion_contrast": float(seen[0] / level) if level and still_level else None,
+            "image_still_lesion_contrast": float(expected[0] / still_level)
+            if still_level
+            else None,
+            "image_lesion_detectability": None,
+            "image_still_lesion_detectability": None,
+            "image_snr": self._mean / sd if sd else None,
+        }
+        (image, still), d_prime = self._patches, self._observer.detectability
+        if still_level and len(image.image) >= _LEAST_SITES:
+            background = image.noise_from(noise, self._free), image.image - still.image
+            plain = still.noise_from(still_noise, self._free)
+            scores["image_lesion_detectability"] = d_prime(expected, seen, *background)
+            scores["image_still_lesion_detectability"] = d_prime(expected, expected, plain)
         return scores
-    scores["image_lesion_contrast"] = float(seen[0] / level) if level else None
-    scores["image_still_lesion_contrast"] = float(expected[0] / still_level)
-    if len(regions.lesion_free) >= _LEAST_SITES:
-        patches, d_prime = (image.at(free), still.at(free)), observer.detectability
-        noise, still_noise = (
-            each.noise_from({c: draw[free] for c, draw in own.items()})
-            for each, own in zip(patches, noises, strict=True)
-        )
-        artefact = patches[0].image - patches[1].image
-        scores["image_lesion_detectability"] = d_prime(expected, seen, noise, artefact)
-        scores["image_still_lesion_detectability"] = d_prime(expected, expected, still_noise)
-    return scores
 
 
 def _ssim(
@@ -221,18 +218,14 @@ def _ssim(
 
 def _edge_strength(image: Image, reference: Image, inside: Flags, sampling: Sampling) -> float:
     """`Σ ∇image·∇reference / Σ |∇reference|²`, over the reference's steepest edges."""
-    grid = sampling.grid
-    axes = [a for a in range(3) if image.shape[a] >= SSIM_VOXELS and a != sampling.slice_axis]
-
-    def gradients(values: Image) -> Image:
-        return np.stack(
-            [np.gradient(values, float(grid.voxel_mm[a]), axis=a)[inside] for a in axes]
-        )
-
-    still = gradients(reference)
-    steepness = np.square(still).sum(axis=0)
+    steepness, product = np.zeros((2, np.count_nonzero(inside)), np.float32)
+    for axis, step_mm in enumerate(sampling.grid.voxel_mm.tolist()):
+        if image.shape[axis] >= SSIM_VOXELS and axis != sampling.slice_axis:
+            own, still = (np.gradient(v, step_mm, axis=axis)[inside] for v in (image, reference))
+            steepness += still**2
+            product += own * still
     edges = steepness >= np.percentile(steepness, _EDGE_PERCENTILE)
-    return float((gradients(image) * still).sum(axis=0)[edges].sum() / steepness[edges].sum())
+    return float(product[edges].sum() / steepness[edges].sum())
 
 
 def _csf_signal(image: Image, regions: Regions) -> float | None:

@@ -219,6 +219,11 @@ def between(marks: NDArray[Any], axis: int) -> Flags:
     return filled
 
 
+def every_2_mm(grid: Grid) -> tuple[slice, ...]:
+    """The index of a voxel about every 2 mm, which is enough for a mean over a large region."""
+    return tuple(np.s_[:: max(round(2 / mm), 1)] for mm in grid.voxel_mm)
+
+
 def outline_of(filled: Image, axes: Iterable[int]) -> Flags:
     """The voxels that lie between tissue along each of these axes, given how full each is."""
     tissue, outline = filled > 0.25 * filled.max(), np.ones(filled.shape, bool)

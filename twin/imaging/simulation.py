@@ -1,7 +1,7 @@
 """From a scan's record to its image, the still head's, and the scores between them."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -18,12 +18,12 @@ from twin.acquisition.encoding import Samples
 from twin.anatomy.field import SubjectField
 from twin.anatomy.head import Head
 from twin.imaging.alignment import resampled
-from twin.imaging.contrasts import Combined, PerContrast, rms_magnitude
+from twin.imaging.contrasts import Combined, ImageContrast, PerContrast, rms_magnitude
 from twin.imaging.kspace import Dephasing, Lines, moving_samples, within_image
 from twin.imaging.lesions import Observer
 from twin.imaging.parts import Parts
 from twin.imaging.plan import ImagePlan
-from twin.imaging.quality import Voxels, contrast_scores, image_scores, lesion_scores, snr
+from twin.imaging.quality import NoiseScores, Voxels, contrast_scores, image_scores
 from twin.imaging.raw import RawData
 from twin.imaging.reconstruction import Sense, homodyne
 from twin.imaging.reference import reference_at_rest, reference_through_slices
@@ -58,9 +58,9 @@ class _Reconstructed:
     """One contrast of one part."""
 
     clean: Samples
-    noise: Samples
-    still_noise: Samples
-    """The same draw in a direct reconstruction. Only retrospective correction differs."""
+    noises: Callable[[], tuple[Samples, Samples]]
+    """Makes the image of its noise, and that of the same draw in a direct reconstruction. A large
+    image has room for them only once it is scored."""
     pose: Pose
     """The head's mean pose in the image."""
 
@@ -98,12 +98,10 @@ class SimulatedImage:
         # All contrasts are put in one FOV, as when the coils are calibrated from the central lines.
         self._fov = _mean(lines.mean(lines.fov) for lines in every)
 
-        self._clean: PerContrast = {}
-        self._noise: PerContrast = {}
-        self._still_noise: PerContrast = {}
-        raw, poses = [], []
+        made: dict[ImageContrast, list[_Reconstructed]] = {}
+        raw = []
         for lines in every:
-            made = []
+            own = made[lines.contrast] = []
             for plan, stack in zip(parts.plans, stacks, strict=True):
                 samples: Iterable[Samples]
                 if stack:
@@ -115,16 +113,20 @@ class SimulatedImage:
                     samples, noise = np.stack(list(samples)), np.stack(list(noise))
                     raw += [samples + noise] if settings.raw else []
                 if settings.retrospective:
-                    made.append(self._correct(plan, lines, samples, noise, _target(plan, every)))
+                    own.append(self._correct(plan, lines, samples, noise, _target(plan, every)))
                 else:
-                    made.append(self._reconstruct(plan, lines, samples, noise))
+                    own.append(self._reconstruct(plan, lines, samples, noise))
                 del samples, noise
-            self._clean[lines.contrast] = parts.join(part.clean for part in made)
-            self._noise[lines.contrast] = parts.join(part.noise for part in made)
-            self._still_noise[lines.contrast] = parts.join(part.still_noise for part in made)
-            poses += [part.pose for part in made]
         self._raw = RawData(self._plan, every, raw, self._fov) if settings.raw else None
-        self._score(_mean(poses), _mean(lines.mean_pose for lines in every))
+        self._clean = {c: parts.join(part.clean for part in own) for c, own in made.items()}
+        mean = _mean(part.pose for own in made.values() for part in own)
+        with_noise = self._score(mean, _mean(lines.mean_pose for lines in every))
+        self._noise: PerContrast = {}
+        self._still_noise: PerContrast = {}
+        for contrast, own in made.items():
+            noises = zip(*(part.noises() for part in own), strict=True)
+            self._noise[contrast], self._still_noise[contrast] = map(parts.join, noises)
+        self.scores |= with_noise.scores(self._noise, self._still_noise)
         if self._plan.is_coarse:
             self.scores["image_resolution_mm"] = float(settings.resolution_mm)
 
@@ -136,12 +138,15 @@ class SimulatedImage:
         energy = np.full(len(sampling.lines), 1e-30)
         image = sense.image_of(_weighed(samples, energy))
         cycles = Dephasing.of(plan, lines).image_cycles(energy)
-        image = homodyne(sampling, image, cycles)
-        if self._parts.is_whole:
-            noise_image = homodyne(sampling, sense.image_of(noise), cycles)
-        else:
-            noise_image = np.float32(self._noise_sd) * _slab_noise(self._plan)[lines.contrast]
-        return _Reconstructed(image, noise_image, noise_image, lines.mean_pose)
+
+        def noises() -> tuple[Samples, Samples]:
+            if self._parts.is_whole:
+                found = homodyne(sampling, sense.image_of(noise), cycles)
+            else:
+                found = np.float32(self._noise_sd) * _slab_noise(self._plan)[lines.contrast]
+            return found, found
+
+        return _Reconstructed(homodyne(sampling, image, cycles), noises, lines.mean_pose)
 
     def _correct(
         self,
@@ -168,10 +173,10 @@ class SimulatedImage:
         samples += np.asarray(noise)
         noisy = homodyne(sampling, solver.image_of(samples, iterations), cycles)
         pose = lines.mean(invert(moves) @ lines.poses)
-        return _Reconstructed(clean, noisy - clean, still_noise, pose)
+        return _Reconstructed(clean, lambda: (noisy - clean, still_noise), pose)
 
-    def _score(self, mean: Pose, seen: Pose) -> None:
-        """`mean` is the head's mean pose in the image, and `seen` that in the FOV."""
+    def _score(self, mean: Pose, seen: Pose) -> NoiseScores:
+        """Score the artefacts, given the head's mean pose in the image and that in the FOV."""
         parts, reference, sampling = self._parts, self._reference, self._plan.sampling
         if self._stacks:
             in_plane = within_image(mean, sampling.grid, sampling.slice_axis)
@@ -198,9 +203,7 @@ class SimulatedImage:
         """Each metric, by its key in a summary."""
         self.scores |= contrast_scores(aligned, still, regions, scored)
         observer = Observer.of(parts.grid, sampling.shown_axis)
-        noises = self._noise, self._still_noise
-        self.scores |= lesion_scores(aligned, still, noises, regions, observer)
-        self.scores["image_snr"] = snr(aligned, self._noise, scored)
+        return NoiseScores(aligned, still, regions, scored, observer)
 
     def planes(self) -> tuple[Planes, Planes]:
         """The planes of the reference and of the aligned image. Both get the same noise."""
@@ -257,7 +260,7 @@ class SimulatedImage:
             "shown_axis": [sampling.shown_axis],
         }
         for name, cut in self._cuts().items():
-            noisy = clean[name].with_noise({c: draw[cut] for c, draw in noise.items()})
+            noisy = clean[name].with_noise(noise, cut)
             found[name] = noisy.image + noisy.black
             if PLANE_AXES[name] == sampling.shown_axis and len(noise) > 1:
                 found["contrasts"] = noisy.magnitudes

@@ -28,11 +28,11 @@ def pure(run, tissue):
 
 def test_the_uniform_image_and_its_t1_map_have_each_tissues_value():
     run = twin.run(STILL | {"sequence": "mp2rage-7t", "image": {"resolution_mm": 3, "snr": 1e4}})
-    expected = {"white": (-0.012, 1220), "grey": (-0.372, 2132), "csf": (-0.479, None)}
+    expected = {"white": (-0.012, 1220), "grey": (-0.372, 2132), "csf": (-0.479, 4300)}
     for tissue, (uniform, t1_ms) in expected.items():
         inside = pure(run, tissue)
         assert np.median(run.image.image[inside]) == pytest.approx(uniform, abs=0.01)
-        assert not t1_ms or np.median(run.image.t1[inside]) == pytest.approx(t1_ms, rel=0.02)
+        assert np.median(run.image.t1[inside]) == pytest.approx(t1_ms, rel=0.02)
     assert run.summary["image_t1_error_ms"] < 2
 
 

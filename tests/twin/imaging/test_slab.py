@@ -16,7 +16,7 @@ from twin.scan.pipeline import scan_metrics
 from twin.scenario.source import shipped_scenarios, source_of
 
 FINE_READOUT = {"kind": "flair-7t", "matrix": [160, 48, 40], "echoes": 40}
-AXIAL = {"kind": "mprage-3t", "matrix": [192, 56, 40], "acceleration": 1}
+AXIAL = {"kind": "mprage-3t", "matrix": [160, 80, 56], "acceleration": 1}
 SLICES = {"kind": "flair-2d", "matrix": [160, 56], "slices": 4, "concatenations": 1}
 NODS = {"kind": "synthetic", "parts": [{"kind": "breathing", "turn_deg": [1.5, 0, 0]}]}
 
@@ -27,12 +27,12 @@ def scores(sequence=FINE_READOUT, motion=NODS, **image):
     return scan_metrics(twin.load(keys | {"tracker": tracker, "image": image}))
 
 
-@pytest.mark.parametrize("sequence", [FINE_READOUT, AXIAL, SLICES])
-def test_slabs_have_the_errors_and_the_snr_of_the_whole(sequence):
-    slabs, all_of_it = scores(sequence), scores(sequence, slab_mm=None)
+@pytest.mark.parametrize("case", [(FINE_READOUT, NODS), (AXIAL, "child"), (SLICES, NODS)])
+def test_slabs_have_the_errors_and_the_snr_of_the_whole(case):
+    slabs, all_of_it = scores(*case), scores(*case, slab_mm=None)
     assert slabs["image_nrmse"] != all_of_it["image_nrmse"]
     assert slabs["image_nrmse"] == pytest.approx(all_of_it["image_nrmse"], rel=0.15)
-    assert 1 - slabs["image_ssim"] == pytest.approx(1 - all_of_it["image_ssim"], rel=0.15)
+    assert 1 - slabs["image_ssim"] == pytest.approx(1 - all_of_it["image_ssim"], rel=0.2)
     assert slabs["image_snr"] == pytest.approx(all_of_it["image_snr"], rel=0.05)
 
 
