@@ -20,8 +20,8 @@ Volume = TypeVar("Volume", bound=NDArray[Any])
 _SLABS = 5
 _LEAST_VOXELS = 9
 """A slab is widened to this, which leaves three planes to score."""
-_COARSE_VOXELS = 6
-"""With fewer in a slab an image is coarse, and cheap enough to be made whole."""
+_COARSE_VOXELS = 5.5
+"""If a slab spans fewer cubes of a voxel's volume, the image is coarse and is made whole."""
 _SHOWN_MM = 28.0
 _MOST_SHARE = 0.6
 """Slabs that would hold more of the FOV save too little, so the whole image is made."""
@@ -103,9 +103,10 @@ def _slab_voxels(plan: ImagePlan, width_mm: float | None, count: int) -> int | N
     if width_mm is None:
         return None
     grid, axis = plan.sampling.grid, plan.sampling.readout_axis
-    if (voxels := round(width_mm / grid.voxel_mm[axis])) < _COARSE_VOXELS:
+    sides_mm = grid.voxel_mm[[axis, *plan.sampling.encoded_axes]]
+    if width_mm < _COARSE_VOXELS * sides_mm.prod() ** (1 / len(sides_mm)):
         return None
-    voxels = max(voxels, _LEAST_VOXELS)
+    voxels = max(round(width_mm / grid.voxel_mm[axis]), _LEAST_VOXELS)
     return voxels if count * voxels <= _MOST_SHARE * grid.shape[axis] else None
 
 

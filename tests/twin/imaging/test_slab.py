@@ -24,12 +24,12 @@ NODS = {"kind": "synthetic", "parts": [{"kind": "breathing", "turn_deg": [1.5, 0
 def scores(sequence=FINE_READOUT, motion=NODS, **image):
     keys = {"sequence": sequence, "motion": motion, "b0": "none", "policy": "none"}
     tracker = "camera" if image.get("retrospective") else "none"
-    return scan_metrics(twin.load(keys | {"tracker": tracker, "image": image}))
+    return scan_metrics(twin.load(keys | {"tracker": tracker, "image": {"slab_mm": 18} | image}))
 
 
-@pytest.mark.parametrize("case", [(FINE_READOUT, NODS), (AXIAL, "child"), (SLICES, NODS)])
-def test_slabs_have_the_errors_and_the_snr_of_the_whole(case):
-    slabs, all_of_it = scores(*case), scores(*case, slab_mm=None)
+@pytest.mark.parametrize(("sequence", "slab_mm"), [(FINE_READOUT, 18), (SLICES, 9)])
+def test_slabs_have_the_errors_and_the_snr_of_the_whole(sequence, slab_mm):
+    slabs, all_of_it = (scores(sequence, slab_mm=mm) for mm in (slab_mm, None))
     assert slabs["image_nrmse"] != all_of_it["image_nrmse"]
     assert slabs["image_nrmse"] == pytest.approx(all_of_it["image_nrmse"], rel=0.15)
     assert 1 - slabs["image_ssim"] == pytest.approx(1 - all_of_it["image_ssim"], rel=0.2)
@@ -45,12 +45,18 @@ def test_what_fades_past_one_face_fills_the_fade_at_the_other():
 def test_weighted_slabs_hold_the_whole_heads_share_of_dark_voxels():
     scenario = twin.load({"sequence": AXIAL, "image": {}})
     plan, head = plan_image(scenario.sequence.protocol(), scenario.image), scenario.head.load()
-    slabs = scored_slabs(plan, head, scenario.image.slab_mm)
+    slabs = scored_slabs(plan, head, 15)
     found, expected = (reference_at_rest(p, head, 300) for p in (slabs, whole(plan)))
     is_dark = [(r.combined.image < r.combined.level / 4)[r.regions.head] for r in (found, expected)]
     share = np.average(is_dark[0], weights=slabs.weights[found.regions.head])
     assert share == pytest.approx(is_dark[1].mean(), rel=0.1)
     assert found.combined.level == pytest.approx(expected.combined.level, rel=0.02)
+
+
+def test_a_coarse_image_is_scored_whole():
+    scenario = twin.load({"sequence": "mprage-3t", "image": {"resolution_mm": 2}})
+    plan = plan_image(scenario.sequence.protocol(), scenario.image)
+    assert scored_slabs(plan, scenario.head.load(), scenario.image.slab_mm).is_whole
 
 
 def test_a_slab_follows_a_head_that_lies_far_along_the_readout():
@@ -87,7 +93,8 @@ def test_every_shipped_protocol_is_imaged_at_its_own_resolution():
 
 
 def test_a_run_shows_the_uncorrected_scan_and_says_the_rest_before_its_image(cli):
-    keys = {"sequence": FINE_READOUT, "motion": "child", "registration": "ideal", "image": {}}
+    keys = {"sequence": FINE_READOUT, "motion": "child", "registration": "ideal"}
+    keys["image"] = {"slab_mm": 18}
     Path("s.yaml").write_text(json.dumps(keys))
     result = cli("run", "s.yaml", "--json", "--out", "out")
     assert "weighted residual" in result.stderr.partition("Making the image")[0]
