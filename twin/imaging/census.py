@@ -84,7 +84,8 @@ class Census:
         A weight is the product of a factor for the slab and one for each stratum, which are fitted
         in turn to the head's totals. This is iterative proportional fitting, or raking.
         """
-        strata = [self.strata[:, *_nearest(grid, _lattice(self.grid))] for grid, _ in slabs]
+        nearest = (_nearest(grid, _lattice(self.grid)) for grid, _ in slabs)
+        strata = [np.array([each[at] for each in self.strata]) for at in nearest]
         outlines = [self.outline[_nearest(grid, self.grid)] for grid, _ in slabs]
         cells, every = (_STRATA,) * len(self.strata), zip(strata, outlines, slabs, strict=True)
         sample = np.array([_crossed(s[:, own & scored], cells) for s, own, (_, scored) in every])
@@ -129,7 +130,8 @@ def _sorted_voxels(plan: ImagePlan, head: Head) -> Arrays:
     if inside.any():
         image = _likeness(plan, head)
         window_mm = voxel_mm * np.where(np.arange(3) == plan.sampling.slice_axis, 1, SSIM_VOXELS)
-        image /= max(np.percentile(box_means(image, head.grid, grid, voxel_mm)[inside], 99), 1e-30)
+        white = np.percentile(box_means(image, head.grid, grid, voxel_mm)[inside], 99)
+        image /= max(float(white), 1e-30)
         change = np.diff(image, axis=plan.sampling.readout_axis, prepend=np.float32(0))
         mean, power, steepness = (
             box_means(each, head.grid, grid, window_mm) for each in (image, image**2, change**2)

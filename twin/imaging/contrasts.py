@@ -161,7 +161,7 @@ class Combined:
 
 def _uniform(floor: float, cross: Image, first: Image, last: Image) -> Image:
     beta = np.float32(max(floor**2, 1e-30))
-    return (cross - beta) / (first + last + 2 * beta)
+    return np.asarray((cross - beta) / (first + last + 2 * beta))
 
 
 def _angle(cross: NDArray[Any], first: NDArray[Any], last: NDArray[Any]) -> NDArray[Any]:

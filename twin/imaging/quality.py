@@ -121,7 +121,7 @@ def image_scores(
     ghosts = np.abs(image[regions.air] - reference[regions.air])
     [box] = ndimage.find_objects(regions.near_head.view(np.uint8))
     boxed = image[box], reference[box], inside[box]
-    ssim = _ssim(*boxed, np.percentile(still, 99), sampling.slice_axis)
+    ssim = _ssim(*boxed, float(np.percentile(still, 99)), sampling.slice_axis)
     scores: ImageScores = {
         "image_ssim": 1 - scored.mean(1 - ssim),
         "image_edge_strength": _edge_strength(*boxed, sampling),

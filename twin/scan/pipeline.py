@@ -127,7 +127,7 @@ def _metrics(scan: Scan, record: ScanRecord, wanted: Collection[str] | None = No
     phase = PhaseMetrics()
     if is_missing(PHASE_ERROR):
         phase["phase_error_rad"] = phase_errors_rad(record, scan.protocol, _field(scan))
-    return {**metrics, **slices, **contrast, **phase}
+    return cast(ScanMetrics, {**metrics, **slices, **contrast, **phase})
 
 
 def _field(scan: Scan) -> SubjectField | None:
