@@ -25,5 +25,5 @@ INK = "#22262b"
 """Text, axes, inversions and limits."""
 PANEL = "#f2f5f8"
 """The ground of a tile."""
-SERIES = ("#5E3C99", "#56B4E9", "#8C510A", "#A8A82A", "#1B2A6B")
+SERIES = ("#5E3C99", "#56B4E9", "#8C510A", "#A8A82A", "#1B2A6B", "#B9A7E6", "#D2B48C")
 """These only tell things apart, such as further arms, axes or tissues, and judge nothing."""

@@ -58,6 +58,16 @@ def test_arms_that_are_named_after_their_roles_are_not_quoted():
     assert "Change to the new design With the new design in place of the present design" in page
 
 
+def test_a_sweep_does_not_count_calmer_patients_as_a_gain():
+    def answer(vary):
+        return twin.sweep(KEYS, vary, jobs=0).document().answer
+
+    policies = {"policy": ["none", "update"]}
+    gain = re.search(r"\d+% less motion \(.*?\)", answer({"motion.scale": [2]} | policies))[0]
+    assert gain in answer({"motion.scale": [2, 0.5]} | policies)
+    assert not answer({"motion.scale": [2, 0.5]})
+
+
 def test_a_new_tracker_brings_every_value_that_it_uses(study):
     settings = study.summary["decision"]["settings"]
     assert settings["tracker.kind"] == {"today": "none", "proposal": "navigator"}

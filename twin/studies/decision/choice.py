@@ -75,5 +75,13 @@ def choose(metrics: MetricsTable, named: str | None) -> Choice:
 def unlike_terms(today: Cell, proposal: Cell) -> list[str]:
     """The sections in which two cells differ that are no design: the patients, or the limit."""
     keys = differing_keys({"a": today.scenario.resolved(), "b": proposal.scenario.resolved()})
-    sections = dict.fromkeys(scan_and_key(key)[1].split(".")[0] for key in keys)
-    return [section for section in sections if section in _OF_THE_PATIENTS + _OF_THE_READER]
+    return list(dict.fromkeys(_section(key) for key in keys if not is_of_the_design(key)))
+
+
+def is_of_the_design(key: str) -> bool:
+    """Whether a site can set this key, unlike those of its patients and of its limit."""
+    return _section(key) not in _OF_THE_PATIENTS + _OF_THE_READER
+
+
+def _section(key: str) -> str:
+    return scan_and_key(key)[1].split(".")[0]
