@@ -13,7 +13,7 @@ from typer.main import get_command
 # The tests of what threads may change ask for more.
 os.environ |= {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 os.environ["TWIN_CACHE"] = "off"  # While the tests are collected.
-gc.set_threshold(100_000)  # The libraries' million lasting objects are searched less often.
+gc.set_threshold(100_000)  # Imports make many lasting objects; collecting often is wasted.
 
 # Every run draws the same examples, and none is timed.
 settings.register_profile(
@@ -43,6 +43,13 @@ def _own_folders(tmp_path_factory):
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv("TWIN_CACHE", str(shared / "cache"))
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _lasting_objects():
+    """What outlasts a file of tests is mostly libraries, which no later collection need search."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -190,11 +190,12 @@ def _checksum(path: Path, arrays: Arrays) -> int:
 def _evict(folder: Path, room: int) -> None:
     """Delete the entries that were used longest ago, and killed processes' drafts among them."""
     entries = []
-    for path in folder.glob(f"*{_SUFFIX}"):
-        with suppress(FileNotFoundError):  # Another process has just evicted it.
-            status = path.stat()
-            entries.append((status.st_mtime_ns, status.st_size, path))
-    for _, size, path in sorted(entries, reverse=True):
+    for entry in os.scandir(folder):
+        if entry.name.endswith(_SUFFIX):
+            with suppress(FileNotFoundError):  # Another process has just evicted it.
+                status = entry.stat()
+                entries.append((status.st_mtime_ns, status.st_size, entry.name))
+    for _, size, name in sorted(entries, reverse=True):
         room -= size
         if room < 0:
-            path.unlink(missing_ok=True)
+            (folder / name).unlink(missing_ok=True)
