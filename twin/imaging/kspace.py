@@ -32,6 +32,8 @@ from twin.scanner.record import Integers, ScanRecord
 
 POINTS_AT_ONCE = 13_000_000
 """Each takes about 50 bytes. A transform starts with an FFT of the head, so more are cheaper."""
+HEAD_SPREAD_MM = 40.0
+"""The standard deviation of a head's signal along an axis (assumed)."""
 _MARGIN = 0.09
 _LEAST_K = 0.16  # Coarser maps would ring as far as the FOV's edges.
 

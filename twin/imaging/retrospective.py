@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 from motion_models.poses import Pose, identity, invert
 from twin.acquisition.encoding import Encoding, Samples
 from twin.anatomy.grid import Grid
-from twin.imaging.kspace import POINTS_AT_ONCE, line_encoding, runs, slice_places, within_image
+from twin.imaging.kspace import (
+    HEAD_SPREAD_MM,
+    POINTS_AT_ONCE,
+    line_encoding,
+    runs,
+    slice_places,
+    within_image,
+)
 from twin.imaging.plan import ImagePlan
 from twin.imaging.reconstruction import Sense, least_squares
 from twin.imaging.sampling import MIN_VOXELS, Sampling
@@ -18,8 +25,6 @@ from twin.imaging.sampling import MIN_VOXELS, Sampling
 _ITERATIONS = 6
 _LOWEST = 0.03
 """The eigenvalue at which the search ends, as a share of that of a still head and ideal coils."""
-_HEAD_SPREAD_MM = 40.0
-"""The standard deviation of a head's signal along an axis (assumed)."""
 
 
 class Retrospective:
@@ -139,5 +144,5 @@ def _carried(sampling: Sampling, poses: Pose) -> Samples:
         (start[:, None] + np.outer(rate, along)).astype(np.float32)
         for start, rate in zip(at_middle, slope, strict=True)
     )
-    fading = 2 * (np.pi * _HEAD_SPREAD_MM) ** 2 * sum(part**2 for part in apart)
+    fading = 2 * (np.pi * HEAD_SPREAD_MM) ** 2 * sum(part**2 for part in apart)
     return np.asarray(np.exp(2j * np.pi * cycles - np.minimum(fading, 30)), np.complex64)

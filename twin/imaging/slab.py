@@ -36,6 +36,8 @@ class ReadoutSlab:
     centre_mm: float
     voxels: int
     voxel_mm: float
+    guard: int = 0
+    """Of its voxels, how many more at each face are there only to take up motion."""
 
     def profile(self, positions_mm: Floats) -> Floats:
         """The share of the head that the slab holds at these positions along its axis."""
@@ -43,7 +45,8 @@ class ReadoutSlab:
 
     def scored(self, grid: Grid) -> Flags:
         """The voxels that are clear of the faces, in a shape that broadcasts over the grid."""
-        return self._depth(np.ix_(*grid.axes_mm)[self.axis]) > _MARGIN_VOXELS - 0.75
+        depth = self._depth(np.ix_(*grid.axes_mm)[self.axis])
+        return depth > self.guard + _MARGIN_VOXELS - 0.75
 
     def _depth(self, positions_mm: Floats) -> Floats:
         """The distance from the nearer face, in voxels."""

@@ -186,7 +186,7 @@ def _add_images(
         plain = _image(*uncorrected, "picture")
         assert plain is not None
         planes = plain.planes()[1]
-        if not _parts(scan, "picture").is_whole:
+        if not _parts(*uncorrected, "picture").is_whole:
             plain = _image(*uncorrected, "slab")
         scores = plain and plain.scores
         del plain  # Before the larger one is made.
@@ -204,14 +204,15 @@ def _prepare_imaging(scan: Scan) -> None:
         import twin.imaging.simulation  # noqa: F401
 
 
-def _parts(scan: Scan, part: _Part) -> "Parts":
-    from twin.imaging.parts import scored_slabs, shown_slab, whole
+def _parts(scan: Scan, record: ScanRecord, part: _Part) -> "Parts":
+    from twin.imaging.parts import needs_guards, scored_slabs, shown_slab, whole
     from twin.imaging.plan import plan_image
 
     assert scan.scenario.image is not None
     plan, width_mm = plan_image(scan.protocol, scan.scenario.image), scan.scenario.image.slab_mm
     if part == "slab":
-        return scored_slabs(plan, scan.scenario.head.load(), width_mm)
+        is_guarded = needs_guards(plan, record, width_mm)
+        return scored_slabs(plan, scan.scenario.head.load(), width_mm, is_guarded)
     return shown_slab(plan, width_mm) if part == "picture" else whole(plan)
 
 
@@ -225,5 +226,5 @@ def _image(scan: Scan, record: ScanRecord, part: _Part) -> "SimulatedImage | Non
     settings = settings.model_copy(update={"raw": settings.raw and part == "whole"})
     head, rng = scan.scenario.head.load(), scan.tracking.rng(Purpose.IMAGE_NOISE)
     return SimulatedImage(
-        _parts(scan, part), record, scan.timing, head, _field(scan), settings, rng
+        _parts(scan, record, part), record, scan.timing, head, _field(scan), settings, rng
     )

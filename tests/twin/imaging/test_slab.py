@@ -8,11 +8,12 @@ import pytest
 
 import twin
 from twin.imaging import kspace, quality, reconstruction, retrospective
-from twin.imaging.parts import scored_slabs, shown_slab, whole
+from twin.imaging.parts import needs_guards, scored_slabs, shown_slab, whole
 from twin.imaging.plan import plan_image
 from twin.imaging.reference import reference_at_rest
 from twin.imaging.slab import ReadoutSlab
-from twin.scan.pipeline import scan_metrics
+from twin.scan.build import build
+from twin.scan.pipeline import play, scan_metrics
 from twin.scenario.source import shipped_scenarios, source_of
 
 FINE_READOUT = {"kind": "flair-7t", "matrix": [160, 48, 40], "echoes": 40}
@@ -51,6 +52,26 @@ def test_weighted_slabs_hold_the_whole_heads_share_of_dark_voxels():
     share = np.average(is_dark[0], weights=slabs.weights[found.regions.head])
     assert share == pytest.approx(is_dark[1].mean(), rel=0.1)
     assert found.combined.level == pytest.approx(expected.combined.level, rel=0.02)
+
+
+@pytest.mark.parametrize(("shift_mm", "is_far"), [([8, 0, 0], True), ([0, 8, 8], False)])
+def test_only_motion_along_the_readout_needs_guards(shift_mm, is_far):
+    sway = {"kind": "synthetic", "parts": [{"kind": "breathing", "shift_mm": shift_mm}]}
+    scan = build(twin.load({"sequence": "t1-flair", "motion": sway, "tracker": "none"}))
+    plan = plan_image(scan.protocol, twin.load({"image": {}}).image)
+    assert needs_guards(plan, play(scan)[1], 9) is is_far
+
+
+def test_guarded_slabs_are_three_times_as_wide_and_score_the_same_planes():
+    scenario = twin.load({"sequence": "mprage-3t", "image": {}})
+    plan, head = plan_image(scenario.sequence.protocol(), scenario.image), scenario.head.load()
+    plain, guarded = (scored_slabs(plan, head, 9, on) for on in (False, True))
+    assert guarded.grid.shape[2] == 3 * plain.grid.shape[2]
+    planes_mm = [
+        p.sampling.grid.axes_mm[2][p.selection.slab.scored(p.sampling.grid).ravel()]
+        for p in (plain.first, guarded.first)
+    ]
+    np.testing.assert_array_equal(*planes_mm)
 
 
 def test_a_coarse_image_is_scored_whole():
