@@ -8,7 +8,7 @@ from sequences.protocol import ScanProtocol
 from twin.anatomy.field import SubjectField
 from twin.scanner.record import ScanRecord
 
-MM_PER_RAD = 4.0
+MM_PER_RAD = 6.0
 """The weighted residual that harms an image about as much as a radian of phase error does.
 
 `scripts/check_field_rule.py` measures it.

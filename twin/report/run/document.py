@@ -153,7 +153,7 @@ def _image_plots(run: ScanResult) -> list[Section]:
             f"Uncorrected, SSIM {metric_text(run, _UNCORRECTED)}{at_resolution(run)}": plain
         } | panels
         if not plain.keys() >= planes.keys():
-            text += " The uncorrected SSIM is that of a slab, as in a study."
+            text += " The uncorrected scan is scored as in a study."
     sections = [
         Section("Image", text, Plot("side-by-side", partial(plot_side_by_side, reference, panels))),
         Section(
