@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 import twin
 from twin.studies.execution import backlog, executors
+from twin.studies.execution.executors import Processes
 
 # One kind for every section. The policy prints, starts a child, and dies or hangs when told to.
 PLUGIN = """
@@ -219,3 +220,11 @@ def test_a_tls_scheduler_with_no_certificate_is_refused_before_any_connection(qu
     pytest.importorskip("distributed")
     with pytest.raises(twin.InputError, match="needs a certificate"):
         twin.compare(quick, scheduler="tls://127.0.0.1:1")
+
+
+def test_a_call_that_raises_leaves_its_process_for_the_next(tmp_path):
+    with Processes(1, tmp_path) as processes:
+        first = processes.call(os.getpid)
+        with pytest.raises(ValueError, match="invalid literal"):
+            processes.call(int, "x")
+        assert processes.call(os.getpid) == first

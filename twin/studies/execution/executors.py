@@ -88,13 +88,14 @@ class Processes(ThreadPoolExecutor, Workers):
                 with suppress(psutil.NoSuchProcess):
                     if process.status() == psutil.STATUS_ZOMBIE:
                         worker.kill_group(process.pid)  # Its forks hide its death from loky.
-            answer = future.result()
+            return future.result()
         except (BrokenExecutor, SystemExit):
             worker.kill_group(process.pid)
             self._end(executor)
             raise WorkerDied from None
-        self._idle.append(executor)
-        return answer
+        finally:
+            if executor in self._executors:  # A call that raised leaves its process fit for more.
+                self._idle.append(executor)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = True) -> None:
         """End the workers, whatever they are doing."""
