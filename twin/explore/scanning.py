@@ -17,14 +17,13 @@ from twin.metrics.table import RESIDUAL, metric_in
 from twin.registration.surrogates import SurrogateSettings
 from twin.report.documents import with_verdict
 from twin.results import Arrays, CommandResult
-from twin.scan.pipeline import scan_planes
 from twin.scenario.exam import key_in
 from twin.scenario.model import PLUGINS, scans_of
 from twin.scenario.source import Source
 from twin.studies import sweep
 from twin.studies.cells import Cell, arms_of, cell_of, subjects_of, with_equal_coils
 from twin.studies.evaluate import LastingStudy
-from twin.studies.gallery import GALLERY
+from twin.studies.gallery import GALLERY, gallery_of, median_place
 from twin.studies.pipeline import Options
 from twin.studies.statistics import Statistic
 from twin.studies.surrogates import ScanSurrogate, Surrogate, renders, surrogate_for
@@ -113,27 +112,21 @@ def curve_point(
 
 
 def image_pair(plan: WorkerPlan, found: Compared, scan: str, image: dict[str, Any]) -> ImagePair:
-    """The images of the person whose residual is the median, so that none is picked by eye."""
+    """The images of the person whose residual is the median."""
     from twin.report.plots import svg_of  # These load matplotlib.
     from twin.report.study.gallery import pair
 
     study, arms = _study(plan), found.summary["arms"]
     residuals_mm = np.array([arm["by_subject"][RESIDUAL] for arm in arms], float).sum(axis=0)
-    scanned = np.argsort(residuals_mm, kind="stable")[: np.isfinite(residuals_mm).sum() or None]
-    subject = int(scanned[(len(scanned) - 1) // 2])
-    cells = [
-        cell_of(name, arm, {key_in(scan, "image"): image})
-        for name, arm in arms_of(found.scenario).items()
-    ]
-    study.begin(cells := with_equal_coils(cells), [subject])
-    gallery = {"subject": np.array(subject)}
-    for n, task in enumerate(study.tasks(cells, [subject])):
-        for side, planes in enumerate(scan_planes(task.scans(subject)[scan]) or ()):
-            gallery |= {f"{n}.{side}.{name}": plane for name, plane in planes.items()}
-    arrays: dict[str, Arrays] = {metric_in(scan, GALLERY): gallery}
+    subjects, sources = [median_place(residuals_mm)], arms_of(found.scenario)
+    plain = [cell_of(name, arm) for name, arm in sources.items()]
+    cells = [cell_of(name, arm, {key_in(scan, "image"): image}) for name, arm in sources.items()]
+    study.begin(cells := with_equal_coils(cells), subjects)
+    tasks = dict(enumerate(study.tasks(cells, subjects)))
+    arrays = {metric_in(scan, GALLERY): gallery_of(study.scan(plain, subjects), 0, scan, tasks)}
     titles = {cell.arm: cell.arm.capitalize() if cells[1:] else "This design" for cell in cells}
     if not (section := pair(found.summary, arrays, titles)) or not section.plot:
-        raise RunError(f"subject {subject} has no image, since tracking was lost")
+        raise RunError(f"subject {subjects[0]} has no image, since tracking was lost")
     text, svg = (
         f"{section.text} That person's residual is the median.",
         svg_of(section.plot.figure()),

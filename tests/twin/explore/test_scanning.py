@@ -4,6 +4,7 @@ import io
 import tempfile
 import zipfile
 
+import numpy as np
 import pytest
 
 import twin
@@ -149,3 +150,14 @@ def test_scans_end_early_once_they_are_not_wanted(start, plan):
         scanned(plan, page)
     plan.stop.unlink()
     assert scanned(plan, page).summary["failed_scans"] == 0
+
+
+def test_the_image_pair_of_an_exam_is_that_of_compare_after_a_rescan(start, plan):
+    small = {"kind": "flair-7t", "matrix": [32, 32, 24], "echoes": 60}
+    scans = {"a": {"rescan_above_mm": 0.001}, "b": {}}
+    keys = {"sequence": small, "registration": "ideal", "subjects": 1, "exam": {"scans": scans}}
+    page = start(keys | {"tracker": "none"}).set(subjects=1)
+    shown = scanning.image_pair(plan, scanned(plan, page), "b", {}).arrays["b.image_plots"]
+    study = twin.compare(keys | {"tracker": "none", "exam.scans.b.image": {}}, jobs=0)
+    assert study.scans["a.rescan_percent"].tolist() == [100]
+    np.testing.assert_equal(shown, study.arrays["b.image_plots"])
