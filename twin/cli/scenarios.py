@@ -92,20 +92,18 @@ def listing(as_json: options.Json = False, plugins: options.Plugin = None) -> No
     """List the shipped scans, exams, studies and validation, and each section's kinds."""
     from twin.report.console import print_table
     from twin.scenario.model import PLUGINS, SECTIONS
-    from twin.scenario.source import Source, shipped_scenarios
+    from twin.scenario.source import Source, shipped_groups, shipped_scenarios
     from twin.storage.results import summary_json
 
     PLUGINS.load(plugins or ())
-    scenarios = {
-        name: Source.read(path).keys["description"] for name, path in shipped_scenarios().items()
-    }
-    groups: dict[str, dict[str, str]] = {label: {} for label in _GROUPS}
-    for name, description in scenarios.items():
-        label, _, text = description.rpartition(": ")
-        groups[label.lower() or "scan"][name] = text[0].upper() + text[1:]
+    groups = {label.lower(): group for label, group in shipped_groups().items()}
     kinds = {section: list(kinds.table) for section, kinds in SECTIONS.items()}
     if as_json:
-        names = {label: list(group) for label, group in groups.items()}
+        scenarios = {
+            name: Source.read(path).keys["description"]
+            for name, path in shipped_scenarios().items()
+        }
+        names = {label: list(groups[label]) for label in _GROUPS}
         typer.echo(
             summary_json({"scenarios": scenarios, "groups": names, "kinds": kinds}), nl=False
         )

@@ -11,12 +11,10 @@ from twin.scenario.exam import key_in
 from twin.scenario.model import Scenario, motion_files, scans_of
 from twin.scenario.overrides import value_at
 from twin.scenario.source import Source, shipped_scenarios
+from twin.studies.decision.choice import TERMS
 
 PEOPLE, MOST_PEOPLE = 40, 1000
-SHARED = (
-    *("description", "seed", "subject", "subjects", "sampling", "motion", "head", "b0"),
-    *("tolerance_mm", "rescan_above_mm", "rescan_uncorrected_percent"),
-)
+SHARED = ("description", "subject", "subjects", *TERMS)
 """The keys of the people and of their judges. Both designs have the same, or no gain is fair."""
 _ORIGIN = "the page"
 

@@ -1,7 +1,5 @@
 """The page as HTML. The templates escape every text, since any of it may come from a file."""
 
-from functools import cache
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +17,7 @@ from twin.report.words import clock, count
 from twin.scan.build import build
 from twin.scenario.model import scans_of
 from twin.scenario.overrides import value_at
-from twin.scenario.source import Source, shipped_scenarios
+from twin.scenario.source import shipped_groups, shipped_scenarios
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
@@ -32,6 +30,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.globals |= {"drawings": drawings, "clock": clock, "count": count, "LEAD": LEAD}
 _TEMPLATES.globals |= {"MOST_MB": MOST_MB, "MOST_FILES": MOST_FILES}
 _TEMPLATES.filters["g"] = "{:.6g}".format
+_PRESETS = {label: list(group) for label, group in shipped_groups().items()}
 
 
 class PageView:
@@ -44,7 +43,7 @@ class PageView:
     def html(self, done: object) -> str:
         """`done` is the number of the tab's last action, which it waits for."""
         answers, whiteboard = self._answers, self._whiteboard
-        own = [name for name in whiteboard.starts if name not in chain(*_presets().values())]
+        own = [name for name in whiteboard.starts if name not in shipped_scenarios()]
         outcomes = None
         if answers.compared and answers.compared_board:
             outcomes = outcomes_of(answers.compared, answers.compared_board, whiteboard.board.scan)
@@ -54,7 +53,7 @@ class PageView:
             whiteboard=whiteboard,
             board=whiteboard.board,
             panel=self._panel,
-            starts={"Yours": own, **_presets()},
+            starts={"Yours": own, **_PRESETS},
             outcomes=outcomes,
             warnings=self._warnings(),
             **self._shot(),
@@ -104,13 +103,3 @@ def colour_variables() -> str:
     named = {name: value for name, value in vars(colours).items() if name.isupper()}
     lines = (f"--{name.lower()}: {v};" for name, v in named.items() if isinstance(v, str))
     return f":root {{ {' '.join(lines)} }}"
-
-
-@cache
-def _presets() -> dict[str, list[str]]:
-    """The names of the shipped scenarios, by the label that starts a description."""
-    groups: dict[str, list[str]] = {"Scan": []}
-    for name, path in shipped_scenarios().items():
-        label = Source.read(path).keys["description"].rpartition(": ")[0]
-        groups.setdefault(label or "Scan", []).append(name)
-    return groups

@@ -69,8 +69,8 @@ class Columns:
         `mz` has equal layers, at nodes that are evenly spread from the first column to the last.
         """
         axis, grid, across = self.axis, self.grid, self.across
-        step_mm, first = grid.voxel_mm[axis], plane[0] + plane[1:] @ grid.origin_mm[across]
-        face = (first - half_mm - grid.origin_mm[axis]) / step_mm + 0.5
+        step_mm, middle_mm = grid.voxel_mm[axis], plane[0] + plane[1:] @ grid.origin_mm[across]
+        face = (middle_mm - half_mm - grid.origin_mm[axis]) / step_mm + 0.5
         slopes = plane[1:] * grid.voxel_mm[across] / step_mm
         sums = np.zeros((parts, *self.below.shape[1:]), np.float32)
         layer, count = 2 * half_mm / mz.shape[2] / step_mm, mz.shape[2] // parts

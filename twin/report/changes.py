@@ -9,8 +9,8 @@ from twin.report.statistic import statistic_text, statistic_value
 from twin.report.words import capitalised, clock, listed, rounded_percent
 
 MOTION, SUCCESS, IMAGE = (f"{name}.mean" for name in (RESIDUAL, USABLE_IN_SLOT, SSIM))
-SCAN_TIME = "scan_time_s.mean"
-TIMES = f"{EXPECTED_TIME}.mean", SCAN_TIME
+MEAN_SCAN_TIME = "scan_time_s.mean"
+TIMES = f"{EXPECTED_TIME}.mean", MEAN_SCAN_TIME
 _NOUNS = {MOTION: "motion", **dict.fromkeys(TIMES, "time"), IMAGE: "SSIM", SUCCESS: "success"}
 _OF_SHARES = {
     SUCCESS: ("exams", "succeed"),

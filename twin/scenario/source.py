@@ -59,6 +59,18 @@ def shipped_scenarios() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.yaml"), key=lambda path: path.stem)}
 
 
+def shipped_groups() -> dict[str, dict[str, str]]:
+    """Each shipped scenario's description, by its name and under the label that starts it.
+
+    Scans have no label, and come first.
+    """
+    groups: dict[str, dict[str, str]] = {"Scan": {}}
+    for name, path in shipped_scenarios().items():
+        label, _, text = Source.read(path).keys["description"].rpartition(": ")
+        groups.setdefault(label or "Scan", {})[name] = text[0].upper() + text[1:]
+    return groups
+
+
 @dataclass(frozen=True)
 class Source:
     """Overrides apply in the order in which they are added, and presets fill the gaps last."""

@@ -90,7 +90,7 @@ def against_uncorrected(run: ScanResult) -> dict[str, Summary]:
         return {}
     found = {
         changes.MOTION: changes.of_one_scan(s["uncorrected_weighted_mm"], s[RESIDUAL]),
-        changes.SCAN_TIME: changes.of_one_scan(s["nominal_time_s"], s["scan_time_s"]),
+        changes.MEAN_SCAN_TIME: changes.of_one_scan(s["nominal_time_s"], s["scan_time_s"]),
     }
     if (plain := s.get("uncorrected_image_ssim")) is not None:
         found[changes.IMAGE] = changes.of_one_scan(plain, s[SSIM], sign=-1)

@@ -12,8 +12,11 @@ from twin.studies.decision.changes import can_rank, changes_of, gain_in, usual_g
 from twin.studies.ranking import is_sound
 from twin.studies.tables import MetricsTable
 
-_OF_THE_PATIENTS = ("motion", "head", "b0", "seed", "sampling")
-_OF_THE_READER = (LIMIT, "rescan_uncorrected_percent")
+TERMS = (
+    *("motion", "head", "b0", "seed", "sampling"),
+    *("tolerance_mm", LIMIT, "rescan_uncorrected_percent"),
+)
+"""The sections that are no design: who is scanned, and how a scan is judged."""
 
 
 class Choice(NamedTuple):
@@ -80,7 +83,7 @@ def unlike_terms(today: Cell, proposal: Cell) -> list[str]:
 
 def is_of_the_design(key: str) -> bool:
     """Whether a site can set this key, unlike those of its patients and of its limit."""
-    return _section(key) not in _OF_THE_PATIENTS + _OF_THE_READER
+    return _section(key) not in TERMS
 
 
 def _section(key: str) -> str:
