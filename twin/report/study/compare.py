@@ -129,9 +129,7 @@ def _comparison(s: Summary) -> list[Section]:
     if len(arms) > 1:
         sections.insert(0, _pareto(s))
         first = listed([arm["arm"] for arm in arms if arm["is_baseline"]])
-        text = (
-            "Paired, with 95% intervals. Green ones are clear gains, and grey ones may be chance."
-        )
+        text = "Paired, with any 95% intervals. Green ones are clear gains; grey may be chance."
         plot = Plot("differences", partial(plots.plot_differences, s))
         sections.append(Section(f"Differences from {first}", text, plot))
     errors_mm = plots.column(arms, TRACKING)

@@ -41,22 +41,22 @@ def study_document(
 def means_text(s: Summary) -> str:
     """What a plot or a table of means shows."""
     if s["subjects"] < MIN_SUBJECTS:
-        return "Means over subjects, who are too few for intervals."
-    return "Means over subjects, with their 95% intervals."
+        return f"Means over {population(s)}, which is too few for intervals."
+    return f"Means over {population(s)}, with their 95% intervals."
 
 
 def curves_text(s: Summary) -> str:
     """What a plot of curves over one key shows."""
     if len(plots.slices(s, 1)) > plots.MOST_BANDS:
-        return "Means over subjects; statistics.csv has their intervals."
+        return f"Means over {population(s)}; statistics.csv has their intervals."
     return means_text(s)
 
 
 def metric_sections(s: Summary, is_main: bool = False) -> list[Section]:
     """The main metrics, and the rescans if the scenario has a limit for them."""
-    text = "Means over subjects."
+    text = f"Means over {population(s)}."
     if len(cells_of(s)) > 1:
-        text = f"Means, and changes paired by subject. {_STAR}"
+        text = f"Means over {population(s)}, and changes paired by subject. {_STAR}"
     if sum(cell["is_baseline"] for cell in cells_of(s)) > 1:
         text += " Each is paired with the baseline of its own sequence and point."
     sections = [Section("Main metrics", text, table=tables.overview(s), is_main=is_main)]
