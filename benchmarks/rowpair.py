@@ -1,7 +1,7 @@
 """Row pairs on one thread: their speed, and what `correct` gains on heads that it never saw.
 
     python benchmarks/rowpair.py                       # the time for a pair and for a slice
-    python benchmarks/rowpair.py smooth abrupt varied  # the gains, in about seven minutes
+    python benchmarks/rowpair.py smooth abrupt varied  # the gains, in about twelve minutes
 
 The table has the median SSIM before, and the median gain from the correction, from the network's
 poses alone and from the true poses. SSIM is that of magnitudes, averaged inside the head, with the
@@ -44,8 +44,8 @@ Abrupt = Literal["jerks", "twitch", "translation", "central", "jerk-in-drift"]
 
 HEADS = (Heads(Split.TEST, 3), COLIN27)
 GROUPS = {
-    "smooth": dict.fromkeys(("still", "turn", "turn-and-shift", "turn-steadily", "slight"), 8),
-    "abrupt": {"jerk": 16, "turn-quickly": 16},
+    "smooth": {"still": 8, "turn": 16, "turn-and-shift": 12, "turn-steadily": 12, "slight": 12},
+    "abrupt": {"jerk": 50, "turn-quickly": 50},
     "varied": dict.fromkeys(get_args(Abrupt), 8),
 }
 """How many slices have each kind of motion."""

@@ -29,7 +29,7 @@ SPACE = {
 DESIGNS = [dict(zip(SPACE, row, strict=True)) for row in itertools.product(*SPACE.values())]
 LIMIT = "overhead_percent.p95<=10"
 SEEDS = range(1, 6)
-SWEPT_SUBJECTS, LEADERS, FRESH_SUBJECTS = 24, 12, 300
+SWEPT_SUBJECTS, LEADERS, FRESH_SUBJECTS = 40, 12, 300
 
 
 def statistics(designs: list[dict], seed: int, subjects: int) -> pd.DataFrame:

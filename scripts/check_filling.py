@@ -1,6 +1,6 @@
 """Sets people who are sampled slowly beside the same people at 20 Hz.
 
-Each group has 100 people, who are scanned in `flair-7t` under `imoco`.
+Each group has 200 people, who are scanned in `flair-7t` under `imoco`.
 They are written as files, which are then joined by lines, filled in, and fitted. Apart from the
 children they share no code with the presets, and the filling was designed on none of them: their
 moves have another shape and other axes, and they return after times that are not exponential.
@@ -26,7 +26,7 @@ from motion_models.trace import Playback, Trace
 from twin.report.console import print_table
 from twin.scan.pipeline import scan_metrics
 
-PEOPLE, FIRST_SEED = 100, 8000
+PEOPLE, FIRST_SEED = 200, 8000
 TIMES_S = np.arange(15_200) / 20
 INTERVALS_S = (0.8, 2, 3)
 AXES = np.array([0.4, 0.3, 0.5, 0.5, 0.3, 0.4])

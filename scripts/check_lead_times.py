@@ -1,6 +1,6 @@
 """Sets the lead time that `twin size` advises beside a fine sweep on fresh subjects.
 
-Each log has 3,000 latencies. The sweep has 256 children whom `size` never met, and lead times at 17
+Each log has 3,000 latencies. The sweep has 500 children whom `size` never met, and lead times at 17
 quantiles of the log, as far as those fit. Each residual is the weighted one.
 """
 
@@ -12,7 +12,7 @@ import numpy as np
 import twin
 
 ROWS = 3000
-FRESH = range(1024, 1280)
+FRESH = range(1024, 1524)
 SHARES = [*np.arange(0.5, 0.9, 0.08), *np.arange(0.9, 0.985, 0.01), 0.99, 0.995, 0.999]
 
 
