@@ -59,5 +59,5 @@ def gallery_of(played: MetricsTable, place: int, scan: str, tasks: Mapping[int, 
 
 def median_place(values: Floats) -> int:
     """The place of the lower median of those that are not NaN, so that none is picked by eye."""
-    count = max(np.count_nonzero(~np.isnan(values)), 1)
+    count = int(np.count_nonzero(~np.isnan(values))) or 1
     return int(np.argsort(values, kind="stable")[(count - 1) // 2])

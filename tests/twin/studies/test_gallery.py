@@ -23,6 +23,13 @@ arms:
 """
 
 
+def test_a_lone_arms_image_is_not_ranked():
+    keys = {"sequence": {"kind": "flair-7t", "shots": 12}, "registration": "ideal", "subjects": 1}
+    found = twin.compare(keys | {"image": {"resolution_mm": 8}}, jobs=0)
+    ssim = found.scans["image_ssim"].mean()
+    assert f"Its mean image SSIM is {ssim:.3f} at 8" in found.summary["verdict"]
+
+
 def test_a_comparison_shows_the_median_subjects_images_and_redraws_them(cli):
     Path("s.yaml").write_text(STUDY)
     printed = cli("compare", "s.yaml", "--out", "out", "--jobs", 0).stdout

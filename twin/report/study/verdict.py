@@ -178,6 +178,8 @@ def _image_verdict(s: Summary, scanned: list[Cell]) -> str:
         * (RESOLUTION in cell["figures"])
         for cell in cells
     ]
+    if len(scanned) == 1:
+        return f" Its mean image SSIM is {scores[0]}."
     if is_long:
         return (
             f" Mean image SSIM runs from {scores[0]} for {name_of(cells[0], s)} to {scores[1]} for "
