@@ -55,7 +55,10 @@ def document(run: "ExamResult") -> Document:
     s, exam = run.summary, run.scenario["exam"]
     names, scans = list(exam["scans"]), _scans(run)
     plot = Plot("timeline", partial(plot_timelines, {"": [("", exam, s)]}))
-    text = "Metrics are of the first try. Each scan has a report in the folder of its name."
+    text = (
+        "Starts are counted from the end of the set-up, and metrics are of the first try. "
+        "Each scan has a report in the folder of its name."
+    )
     return Document(
         title=f"Exam of {listed(names)}",
         subtitle=run.scenario["description"],
