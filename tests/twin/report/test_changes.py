@@ -1,7 +1,7 @@
 import pytest
 
 from twin.report import changes, colours
-from twin.report.changes import MOTION, SCAN_TIME, SUCCESS
+from twin.report.changes import MEAN_SCAN_TIME, MOTION, SUCCESS
 
 
 def change(today, proposal, outcome):
@@ -17,7 +17,7 @@ def change(today, proposal, outcome):
         (MOTION, (0.2, 0.5, "worse"), "2.5 times the motion"),
         (MOTION, (0, 0.1, "worse"), "more motion"),
         (MOTION, (0.8, 0.2, "unclear"), "no clear change in motion"),
-        (SCAN_TIME, (500, 540, "worse"), "8% more time"),
+        (MEAN_SCAN_TIME, (500, 540, "worse"), "8% more time"),
         (SUCCESS, (55, 92, "better"), "37 more in 100 exams succeed"),
         ("repeats.p95", (10, 7, "better"), "30% lower 95th percentile of the number of repeats"),
     ],
@@ -36,7 +36,7 @@ def test_a_long_name_goes_into_the_small_type(values, large):
 
 
 def test_the_first_figures_are_the_gain_and_its_cost_in_minutes():
-    found = {MOTION: change(0.8, 0.2, "better"), SCAN_TIME: change(500, 530, "worse")}
+    found = {MOTION: change(0.8, 0.2, "better"), MEAN_SCAN_TIME: change(500, 530, "worse")}
     gain, cost = changes.headlines(found)
     assert (gain.value, gain.colour) == ("75% less motion", colours.GOOD)
     assert cost.name == "8:50 against 8:20; costs 50 minutes for 100 patients"
